@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test lint docs
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Running this again resumes an interrupted training, or goes straight to the replies and the chat.
+demo: setup
+	$(BIN)/causerie train_model --task chitchat --model-file runs/demo --max-train-time 180
+	$(BIN)/causerie display_model --task chitchat --model-file runs/demo
+	@if [ -t 0 ]; then $(BIN)/causerie interactive --model-file runs/demo; fi
+
+test: setup
+	$(BIN)/pytest --quiet --numprocesses auto
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python -m causerie.cli.help > docs/flags.md

@@ -1,0 +1,1 @@
+"""Messages, dialogs, options, registries and metric arithmetic. Nothing here imports torch."""

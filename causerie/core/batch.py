@@ -1,0 +1,134 @@
+"""Many messages at once. Both sides hold columns, and build messages only when someone reads them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
+
+from causerie.core.dialog import Dialog
+from causerie.core.message import Message
+from causerie.core.metrics import Mean, as_metric
+
+
+class Source(Protocol):
+    """Examples that can be read by row."""
+
+    def message(self, row: int) -> Message: ...
+
+    def dialog(self, row: int) -> Dialog: ...
+
+
+@dataclass(frozen=True)
+class LiveDialogs:
+    """Conversations in progress, as a source."""
+
+    dialogs: Sequence[Dialog]
+
+    def message(self, row: int) -> Message:
+        return self.dialogs[row].message
+
+    def dialog(self, row: int) -> Dialog:
+        return self.dialogs[row]
+
+
+class Row(NamedTuple):
+    task: int
+    number: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Dialogs to answer, as rows of one source for each task."""
+
+    sources: Sequence[Source]
+    groups: Sequence[Sequence[Row]]
+    """Runs of rows that belong together, such as the turns that a model reads in one pass."""
+    training: bool = False
+    """Whether the right answers come as `labels`, to learn from, or as `eval_labels`."""
+    seed: int | None = None
+    """Fixes each row's random choices, whatever else is in the batch. None leaves them to the agent."""
+    wants_text: bool = True
+    """False when only losses will be read, so that an agent may spare itself the writing."""
+
+    @classmethod
+    def of(cls, dialogs: Sequence[Dialog], *, seed: int | None = None) -> "Batch":
+        groups = [[Row(0, number)] for number in range(len(dialogs))]
+        return cls([LiveDialogs(dialogs)], groups, any(dialog.message.labels for dialog in dialogs), seed)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        """What each row says now."""
+        return [self._present(self.sources[task].message(number)) for task, number in self.rows]
+
+    @cached_property
+    def dialogs(self) -> list[Dialog]:
+        """Each row with its history."""
+        return [
+            replace(self.sources[task].dialog(number), message=message)
+            for (task, number), message in zip(self.rows, self.messages, strict=True)
+        ]
+
+    def split(self, parts: int) -> list["Batch"]:
+        """Up to `parts` batches of whole groups, in order."""
+        if parts == 1:
+            return [self]
+        cuts = [-(-len(self.groups) * part // parts) for part in range(parts + 1)]
+        return [replace(self, groups=self.groups[start:stop]) for start, stop in pairwise(cuts) if start < stop]
+
+    def _present(self, message: Message) -> Message:
+        if self.training or "labels" not in message:
+            return message
+        return message.replace(labels=None, eval_labels=message.labels)
+
+
+class Numbers(Protocol):
+    """An array or a tensor, which may stay on its device until it is listed."""
+
+    def tolist(self) -> Any: ...
+
+
+class Column(NamedTuple):
+    """One metric for every row of a batch. A row whose count is 0 takes no part."""
+
+    totals: Numbers
+    counts: Numbers
+    kind: type[Mean] = Mean
+
+
+@dataclass(frozen=True)
+class Replies:
+    """The answers to a batch, row for row."""
+
+    speaker: str
+    fields: Sequence[Mapping[str, Any]]
+    """Each reply's `text` and other fields; empty where the agent only measured a loss."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    context_tokens: int = 0
+    label_tokens: int = 0
+
+    @classmethod
+    def of(cls, speaker: str, texts: Iterable[str]) -> "Replies":
+        return cls(speaker, [{"text": text} for text in texts])
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        """The replies as messages, each with its own `metrics`."""
+        metrics = [
+            {name: as_metric(value) for name, value in fields.get("metrics", {}).items()} for fields in self.fields
+        ]
+        for name, (totals, counts, kind) in self.columns.items():
+            for own, total, count in zip(metrics, totals.tolist(), counts.tolist(), strict=True):
+                if count:
+                    own[name] = kind(total, count)
+        return [
+            Message({"id": self.speaker, "episode_done": False, **fields}, metrics=own or None)
+            for fields, own in zip(self.fields, metrics, strict=True)
+        ]

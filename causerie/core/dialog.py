@@ -1,0 +1,49 @@
+"""One speaker's view of a conversation. The conversation owns its history; the agent does not."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from causerie.core.message import Message
+
+_PERSONA_LINES = re.compile(r"(?:(?:your|partner's) persona:.*\n)+")
+
+
+class Turn(NamedTuple):
+    text: str
+    own: bool
+
+
+def split_opening(pinned: str | None, text: str | None) -> tuple[str, str | None]:
+    """Part an episode's first message into pinned context and what was said.
+
+    Context comes in the `pinned` field or, as in ParlAI's tasks, as persona lines above the text.
+    """
+    parts = [pinned] if pinned else []
+    if text and (persona := _PERSONA_LINES.match(text)):
+        parts.append(persona.group()[:-1])
+        text = text[persona.end() :]
+    return "\n".join(parts), text
+
+
+@dataclass(frozen=True)
+class Dialog:
+    """Immutable: `hear` and `say` return the longer dialog."""
+
+    pinned: str = ""
+    """Persona or system text, which outlives old turns when history is truncated."""
+    turns: tuple[Turn, ...] = ()
+    message: Message = field(default_factory=Message)
+    """The last message heard, with its labels and candidates."""
+
+    def hear(self, message: Message | str) -> "Dialog":
+        if isinstance(message, str):
+            message = Message(text=message)
+        pinned, text = message.get("pinned", self.pinned), message.get("text")
+        if not self.turns:
+            pinned, text = split_opening(pinned, text)
+        turns = self.turns if text is None else (*self.turns, Turn(text, own=False))
+        return Dialog(pinned, turns, message)
+
+    def say(self, text: str) -> "Dialog":
+        return replace(self, turns=(*self.turns, Turn(text, own=True)))

@@ -1,0 +1,139 @@
+"""Metrics as sufficient statistics: one `+` merges batches, tasks and resumed runs."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from causerie.core.stateful import State
+
+Report = dict[str, float]
+"""Metric values by name. With several tasks, `task/name` holds each task's own."""
+
+_LOWER_IS_BETTER = frozenset({"loss", "ppl", "nll_loss", "mean_rank"})
+
+
+def lower_is_better(key: str) -> bool:
+    return key.rpartition("/")[2] in _LOWER_IS_BETTER
+
+
+class Metric(ABC):
+    macro: ClassVar[bool] = False
+    """Whether tasks are averaged, rather than pooled, in a macro report."""
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def value(self) -> float: ...
+
+    def is_empty(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Sum(Metric):
+    total: float
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.total + other.total)
+
+    def value(self) -> float:
+        return self.total
+
+
+@dataclass(frozen=True)
+class Mean(Metric):
+    total: float
+    count: float = 1
+    macro = True
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.total + other.total, self.count + other.count)
+
+    def value(self) -> float:
+        return self.total / self.count
+
+    def is_empty(self) -> bool:
+        return self.count == 0
+
+
+class Perplexity(Mean):
+    """The exponential of a mean negative log-likelihood."""
+
+    def value(self) -> float:
+        try:
+            return math.exp(super().value())
+        except OverflowError:
+            return math.inf
+
+
+@dataclass(frozen=True)
+class Distinct(Metric):
+    """The share of different items among all, with ParlAI's floors."""
+
+    counts: Mapping[str, int]
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(Counter(self.counts) + Counter(other.counts))
+
+    def value(self) -> float:
+        return max(len(self.counts), 1e-12) / max(sum(self.counts.values()), 1e-5)
+
+
+_KINDS: dict[str, type[Metric]] = {kind.__name__: kind for kind in (Sum, Mean, Perplexity, Distinct)}
+
+
+def as_metric(value: Any) -> Metric:
+    """A plain number counts as one example's share of a mean."""
+    return value if isinstance(value, Metric) else Mean(float(value))
+
+
+class MetricBag:
+    """Running metrics by name."""
+
+    def __init__(self) -> None:
+        self.metrics: dict[str, Metric] = {}
+
+    def add(self, name: str, metric: Metric) -> None:
+        held = self.metrics.get(name)
+        if isinstance(metric, Distinct):
+            # Counted in place, since a copy for each example would take quadratic time.
+            counts = held.counts if isinstance(held, Distinct) else Counter()
+            assert isinstance(counts, Counter)
+            counts.update(metric.counts)
+            self.metrics[name] = Distinct(counts)
+        elif not metric.is_empty():
+            self.metrics[name] = metric if held is None else held + metric
+
+    def report(self) -> Report:
+        return {name: metric.value() for name, metric in self.metrics.items()}
+
+    def state_dict(self) -> State:
+        return {name: [type(metric).__name__, vars(metric)] for name, metric in self.metrics.items()}
+
+    def load_state_dict(self, state: State) -> None:
+        self.metrics = {}
+        for name, (kind, statistics) in state.items():
+            self.add(name, _KINDS[kind](**statistics))
+
+
+def aggregate(tasks: Mapping[str, MetricBag], *, micro: bool) -> Report:
+    """One flat report: totals first, then `task/name` for each of several tasks."""
+    if len(tasks) == 1:
+        return next(iter(tasks.values())).report()
+    by_name: dict[str, list[Metric]] = {}
+    for bag in tasks.values():
+        for name, metric in bag.metrics.items():
+            by_name.setdefault(name, []).append(metric)
+    report: Report = {}
+    for name, metrics in by_name.items():
+        if metrics[0].macro and not micro:
+            report[name] = sum(metric.value() for metric in metrics) / len(metrics)
+        else:
+            report[name] = sum(metrics[1:], metrics[0]).value()
+    for task, bag in tasks.items():
+        report.update({f"{task}/{name}": value for name, value in bag.report().items()})
+    return report

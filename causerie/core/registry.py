@@ -1,0 +1,109 @@
+"""Names for agents and teachers. Entries are imported only when asked for, so start-up stays quick."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from causerie.core.errors import UserError, did_you_mean
+
+Class = TypeVar("Class", bound=type)
+
+
+def import_object(path: str) -> Any:
+    """Import `package.module:name` or `folder/file.py:name`. The working folder is searched too."""
+    module_name, _, name = path.partition(":")
+    folder = os.getcwd()
+    if module_name.endswith(".py"):
+        file = Path(module_name).resolve()
+        if not file.is_file():
+            raise UserError(f"Cannot load {path}: there is no file {module_name}.")
+        folder, module_name = str(file.parent), file.stem
+    if folder not in sys.path:
+        sys.path.append(folder)
+    if not all(part.isidentifier() for part in module_name.split(".")):
+        raise UserError(f"Cannot load {path}: write package.module:Name or file.py:Name.")
+    try:
+        importlib.invalidate_caches()
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UserError(f"Cannot load {path}: {error}. Install it, or run from the folder that holds it.") from None
+    if name not in vars(module):
+        raise UserError(f"Cannot load {path}: {module_name} has no {name!r}.{did_you_mean(name, vars(module))}")
+    return vars(module)[name]
+
+
+class Registry:
+    def __init__(self, kind: str, entry_point_group: str, built_in: dict[str, str]) -> None:
+        self.kind = kind
+        self.built_in = built_in
+        self._group = entry_point_group
+        self._entries: dict[str, str | type] = dict(built_in)
+
+    def register(self, name: str) -> Callable[[Class], Class]:
+        if name in self.built_in:
+            raise UserError(f"The {self.kind} name {name!r} is built in. Register yours under another name.")
+
+        def add(entry: Class) -> Class:
+            self._entries[name] = entry
+            return entry
+
+        return add
+
+    def __contains__(self, name: str) -> bool:
+        if name not in self._entries:
+            # Reading entry points scans every installed package, so it waits for an unknown name.
+            from importlib.metadata import entry_points
+
+            for entry in entry_points(group=self._group):
+                self._entries.setdefault(entry.name, entry.value)
+        return name in self._entries
+
+    def find(self, name: str) -> Any:
+        """The class under a registered name or an import path."""
+        if name in self:
+            entry = self._entries[name]
+            return import_object(entry) if isinstance(entry, str) else entry
+        if ":" in name:
+            return import_object(name)
+        raise UserError(
+            f"Unknown {self.kind} {name!r}.{did_you_mean(name, self._entries)} "
+            f"Choose from {', '.join(sorted(self._entries))}, or give your own as module:Class."
+        )
+
+
+AGENTS = Registry(
+    "model",
+    "causerie.agents",
+    {
+        "seq2seq": "causerie.agents.seq2seq:Seq2seqAgent",
+        "transformer/generator": "causerie.agents.transformer:TransformerGeneratorAgent",
+        "fixed_response": "causerie.agents.baselines:FixedResponseAgent",
+        "random_candidate": "causerie.agents.baselines:RandomCandidateAgent",
+        "repeat_label": "causerie.agents.baselines:RepeatLabelAgent",
+        "repeat_query": "causerie.agents.baselines:RepeatQueryAgent",
+        "ir_baseline": "causerie.agents.ir_baseline:IrBaselineAgent",
+    },
+)
+TEACHERS = Registry(
+    "task",
+    "causerie.teachers",
+    {
+        "chitchat": "causerie.teachers.tasks.chitchat:ChitChatTeacher",
+        "dailydialog": "causerie.teachers.tasks.dailydialog:DailyDialogTeacher",
+        "personachat": "causerie.teachers.tasks.personachat:PersonaChatTeacher",
+        "fromfile": "causerie.teachers.files:FromFileTeacher",
+    },
+)
+
+
+def register_agent(name: str) -> Callable[[Class], Class]:
+    """Make an agent class available as `--model NAME`."""
+    return AGENTS.register(name)
+
+
+def register_teacher(name: str) -> Callable[[Class], Class]:
+    """Make a teacher class available as `--task NAME`."""
+    return TEACHERS.register(name)

@@ -1,0 +1,125 @@
+"""The one resolver behind the command line, options files, Python calls and saved models."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from causerie.core.errors import UserError, nearest
+from causerie.core.flag import Flag, Scope, normalise
+from causerie.core.options import Options, all_flags, own_flags, subgroups
+
+log = logging.getLogger(__name__)
+Group = TypeVar("Group", bound=Options)
+
+
+class Settings:
+    """Values for a set of option groups. Each call of `inherit` or `give` overrides the ones before."""
+
+    def __init__(self, groups: Iterable[Options], advice: Callable[[str], str | None] = lambda name: None) -> None:
+        """`advice` explains a name that no group has, where it knows better than a spelling hint."""
+        self.flags = {flag.key: flag for group in groups for flag in all_flags(group)}
+        self.values = {key: flag.default for key, flag in self.flags.items()}
+        self.given: set[str] = set()
+        self._advice = advice
+        self._saved: dict[str, tuple[Any, str]] = {}
+        self._by_spelling = {spelling: flag for flag in self.flags.values() for spelling in flag.spellings}
+        self._by_spelling.update(self.flags)
+
+    def knows(self, spelling: str) -> bool:
+        return normalise(spelling) in self._by_spelling
+
+    def suggest(self, defaults: Mapping[str, Any]) -> None:
+        """Replace defaults, as a model does for its learning rate. Keys of absent groups are passed over."""
+        self.values.update(self._parse({key: raw for key, raw in defaults.items() if key in self.flags}))
+
+    def inherit(self, saved: Mapping[str, Any], source: str, *scopes: Scope) -> None:
+        """Take the values of these scopes from what the file `source` recorded."""
+        kept = {key: raw for key, raw in saved.items() if key in self.flags and self.flags[key].scope in scopes}
+        values = {key: None if raw is None else self.flags[key].parse(raw) for key, raw in kept.items()}
+        self.values.update(values)
+        self._saved.update({key: (value, source) for key, value in values.items()})
+
+    def give(self, raw: Mapping[str, Any], *, explicit: bool = True) -> None:
+        """Take the user's values, under any spelling.
+
+        An options file is not `explicit`: it may hold values that this run has no use for.
+        """
+        values = self._parse(raw)
+        implied: dict[str, Any] = {}
+        for key, value in values.items():
+            flag = self.flags[key]
+            repeats_saved = key in self._saved and self._saved[key][0] == value
+            if flag.implies and not repeats_saved:
+                implied |= {other: new for other, new in flag.implies(value).items() if other in self.flags}
+        self.values |= implied | values
+        if explicit:
+            self.given |= values.keys()
+
+    def check(self) -> None:
+        """Refuse a change to a saved architecture, and a flag that would do nothing."""
+        for key, (saved, source) in self._saved.items():
+            flag, value = self.flags[key], self.values[key]
+            if value == saved:
+                continue
+            old, new = show_value(flag.dump(saved)), show_value(flag.dump(value))
+            if flag.scope is Scope.ARCHITECTURE:
+                raise UserError(
+                    f"{flag.name} is {new} here but {old} in {source}, and a saved architecture cannot change. "
+                    "Drop the flag, or train a new model."
+                )
+            log.warning("%s is %s here; it was %s in %s.", flag.name, new, old, source)
+        for key in sorted(self.given):
+            self._check_needs(self.flags[key])
+
+    def build(self, defaults: Group) -> Group:
+        """The resolved form of one group."""
+        return _fill(defaults, self.values)
+
+    def dump(self, *scopes: Scope) -> dict[str, Any]:
+        flags = (flag for flag in self.flags.values() if not scopes or flag.scope in scopes)
+        return {flag.key: flag.dump(self.values[flag.key]) for flag in flags}
+
+    def _parse(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        flags = [(self._find(spelling), value) for spelling, value in raw.items()]
+        return {flag.key: flag.parse(value) for flag, value in flags if value is not None}
+
+    def _find(self, spelling: str) -> Flag:
+        name = normalise(spelling)
+        if name in self._by_spelling:
+            return self._by_spelling[name]
+        shown = spelling if spelling.startswith("-") else "--" + name.replace("_", "-")
+        if advice := self._advice(name):
+            raise UserError(f"{shown} is not available here: {advice}")
+        match = nearest(name, self._by_spelling)
+        hint = f"Did you mean {self._by_spelling[match].name}?" if match else "See --help for the options."
+        raise UserError(f"Unknown option {shown}. {hint}")
+
+    def _check_needs(self, flag: Flag) -> None:
+        if flag.needs is None or self.values[flag.key] == flag.default:
+            return
+        key, wanted = flag.needs
+        value, other = self.values[key], self.flags[key].name
+        if wanted is None and not value:
+            raise UserError(f"{flag.name} does nothing without {other}. Give both, or neither.")
+        if wanted is not None and value not in wanted:
+            choices = " or ".join(map(show_value, wanted))
+            raise UserError(
+                f"{flag.name} does nothing with {other} {show_value(value)}. Drop it, or use {other} {choices}."
+            )
+
+
+def _fill(defaults: Group, values: Mapping[str, Any]) -> Group:
+    own = {flag.attribute: values[flag.key] for flag in own_flags(type(defaults))}
+    inner = {name: _fill(group, values) for name, group in subgroups(defaults).items()}
+    return dataclasses.replace(defaults, **own, **inner)
+
+
+def show_value(value: Any) -> str:
+    if value is None:
+        return "unset"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        return ",".join(map(str, value)) or "empty"
+    return repr(value) if isinstance(value, str) and not value.strip() else str(value)
