@@ -1,0 +1,1 @@
+"""Dialog files, tokenizers, token stores and batch order. Nothing here imports torch."""

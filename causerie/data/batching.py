@@ -1,0 +1,197 @@
+"""Which rows make each batch. The order is a function of the seed and of how much has been consumed."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from causerie.core.batch import Row
+from causerie.core.stateful import State, unpack
+from causerie.data.corpus import Corpus
+from causerie.data.ragged import Ragged, offsets_of
+
+# Groups are sorted by length within a pool of this many batches.
+_POOL_BATCHES = 32
+# A pool holds at most this share of a task, or sorting would give the same batches in every epoch.
+_POOL_SHARE = 1 / 8
+
+
+class Packing(NamedTuple):
+    """How an agent wants a corpus served: in groups of rows that are never parted."""
+
+    groups: Ragged
+    tokens: np.ndarray | None = None
+    """The tokens that each group costs, where the agent has tokens."""
+    sort_keys: np.ndarray | None = None
+    """Groups with close keys pad each other least."""
+
+    @classmethod
+    def by_episode(cls, corpus: Corpus, training: bool = False) -> "Packing":
+        return cls(Ragged(np.arange(len(corpus)), corpus.episode_offsets))
+
+    @classmethod
+    def by_row(cls, corpus: Corpus, training: bool = False) -> "Packing":
+        rows = np.flatnonzero(corpus.labelled) if training else np.arange(len(corpus))
+        return cls(Ragged(rows, np.arange(len(rows) + 1)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchPlan:
+    examples: int | None = 1
+    """Examples in a batch. Where groups hold several rows, this is the average."""
+    tokens: int | None = None
+    """Average tokens in a batch. With `examples` too, whichever is reached first ends the batch."""
+    pack: Callable[[Corpus, bool], Packing] = Packing.by_episode
+    sort_by_length: bool = False
+    shuffle: bool = False
+    seed: int = 0
+    limit: int | None = None
+    """Examples to take from each task in a sweep."""
+
+    def shares(self, packing: Packing) -> np.ndarray:
+        """How much of a batch each group fills."""
+        shares = packing.groups.lengths / (self.examples or np.inf)
+        if self.tokens:
+            assert packing.tokens is not None, "a token budget for an agent without tokens is refused at start-up"
+            shares = np.maximum(shares, packing.tokens / self.tokens)
+        return shares
+
+
+def sweep(packings: Sequence[Packing], plan: BatchPlan) -> Iterator[list[list[Row]]]:
+    """One pass over each task in turn, up to the plan's limit."""
+    for task, packing in enumerate(packings):
+        groups, limit = packing.groups, plan.limit or len(packing.groups.values)
+        count = int(np.searchsorted(groups.offsets[:-1], limit))
+        shares = plan.shares(packing)
+        order = np.random.default_rng([plan.seed, task]).permutation(count) if plan.shuffle else np.arange(count)
+        for pool in _cut(order, shares[order] / _POOL_BATCHES):
+            if plan.sort_by_length and packing.sort_keys is not None:
+                pool = pool[np.argsort(packing.sort_keys[pool], kind="stable")]
+            for members in _cut(pool, shares[pool]):
+                yield [[Row(task, row) for row in groups[group].tolist() if row < limit] for group in members]
+
+
+class Stream:
+    """Endless training batches. Each task visits all its rows once before it repeats any.
+
+    Tasks are interleaved so that their shares of the examples follow `weights` closely at all times.
+    """
+
+    def __init__(self, packings: Sequence[Packing], weights: Sequence[float], plan: BatchPlan) -> None:
+        self._plan = plan
+        self._packings = packings
+        self._weights = np.asarray(weights) / sum(weights)
+        self._sizes = [packing.groups.lengths for packing in packings]
+        self._shares = [plan.shares(packing) for packing in packings]
+        self._active = np.flatnonzero(self._weights).tolist()
+        self._orders: dict[int, tuple[int, np.ndarray]] = {}
+        self._pools = 0
+        self._positions = [0] * len(packings)
+        self._clocks = [0.0] * len(packings)
+        # Batches that are planned but not yet served, each an array of (task, group) pairs.
+        self._pending: deque[np.ndarray] = deque()
+        smallest = min(self._shares[task].sum() / self._weights[task] for task in self._active)
+        self._pool_batches = int(np.clip(smallest * _POOL_SHARE, 1, _POOL_BATCHES))
+
+    def __iter__(self) -> "Stream":
+        return self
+
+    def __next__(self) -> list[list[Row]]:
+        if not self._pending:
+            self._arrange(self._draw_pool())
+        return [
+            [Row(task, row) for row in self._packings[task].groups[group].tolist()]
+            for task, group in self._pending.popleft().tolist()
+        ]
+
+    def _draw_pool(self) -> np.ndarray:
+        """Stride scheduling: each example moves its task's clock on by 1 / weight, and the earliest goes next."""
+        offers = [self._upcoming(task) for task in self._active]
+        members = np.concatenate([pairs for pairs, _ in offers])
+        times = np.concatenate([times for _, times in offers])
+        members = members[np.argsort(times, kind="stable")]
+        members = _cut(members, self._lookup(self._shares, members) / self._pool_batches)[0]
+        for task in self._active:
+            groups = members[members[:, 0] == task, 1]
+            self._positions[task] += len(groups)
+            self._clocks[task] += float(self._sizes[task][groups].sum() / self._weights[task])
+        earliest = min(self._clocks[task] for task in self._active)
+        # Relative clocks keep a task whose weight is raised from zero on a resume from having to catch up.
+        self._clocks = [max(0.0, clock - earliest) for clock in self._clocks]
+        self._pools += 1
+        return members
+
+    def _upcoming(self, task: int) -> tuple[np.ndarray, np.ndarray]:
+        """A pool's worth of the task's next (task, group) pairs, and when each is due."""
+        parts, filled, position = [], 0.0, self._positions[task]
+        while filled < self._pool_batches:
+            epoch, offset = divmod(position, len(self._sizes[task]))
+            part = self._order(task, epoch)[offset : offset + 1024]
+            parts.append(part)
+            filled += self._shares[task][part].sum()
+            position += len(part)
+            # A lone task's pool stops where its epoch does, so that whole epochs are whole batches.
+            if len(self._active) == 1 and position % len(self._sizes[task]) == 0:
+                break
+        groups = np.concatenate(parts)
+        times = self._clocks[task] + offsets_of(self._sizes[task][groups])[:-1] / self._weights[task]
+        return np.stack([np.full_like(groups, task), groups], axis=1), times
+
+    def _order(self, task: int, epoch: int) -> np.ndarray:
+        if task not in self._orders or self._orders[task][0] != epoch:
+            order = np.arange(len(self._sizes[task]))
+            if self._plan.shuffle:
+                np.random.default_rng([self._plan.seed, 0, task, epoch]).shuffle(order)
+            self._orders[task] = (epoch, order)
+        return self._orders[task][1]
+
+    def _arrange(self, members: np.ndarray) -> None:
+        keys = [packing.sort_keys for packing in self._packings if packing.sort_keys is not None]
+        sort = self._plan.sort_by_length and self._plan.shuffle and bool(keys)
+        if sort:
+            members = members[np.argsort(self._lookup(keys, members), kind="stable")]
+        batches = _cut(members, self._lookup(self._shares, members))
+        if sort:
+            order = np.random.default_rng([self._plan.seed, 1, self._pools]).permutation(len(batches))
+            batches = [batches[index] for index in order]
+        self._pending = deque(batches)
+
+    @staticmethod
+    def _lookup(by_task: Sequence[np.ndarray], members: np.ndarray) -> np.ndarray:
+        values = np.empty(len(members))
+        for task, column in enumerate(by_task):
+            chosen = members[:, 0] == task
+            values[chosen] = column[members[chosen, 1]]
+        return values
+
+    def _layout(self) -> State:
+        return {"groups": [len(sizes) for sizes in self._sizes], "batch": [self._plan.examples, self._plan.tokens]}
+
+    def state_dict(self) -> State:
+        return {
+            "layout": self._layout(),
+            "pools": self._pools,
+            "positions": list(self._positions),
+            "clocks": list(self._clocks),
+            "pending": [batch.tolist() for batch in self._pending],
+        }
+
+    def fits(self, state: State) -> bool:
+        """Whether a saved position means anything here: the rows must be grouped as they were."""
+        return bool(state["layout"]["groups"] == self._layout()["groups"])
+
+    def load_state_dict(self, state: State) -> None:
+        layout, self._pools, self._positions, self._clocks, pending = unpack(
+            state, "layout", "pools", "positions", "clocks", "pending"
+        )
+        self._pending = deque(np.array(batch) for batch in pending)
+        if pending and layout != self._layout():
+            self._arrange(np.concatenate(self._pending))
+
+
+def _cut(members: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+    """Runs of members whose shares add up to about one. A member goes where its midpoint falls."""
+    batch_numbers = np.floor(np.cumsum(shares) - shares / 2)
+    return np.split(members, np.flatnonzero(np.diff(batch_numbers)) + 1) if len(members) else []

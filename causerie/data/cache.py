@@ -1,0 +1,81 @@
+"""Arrays that are slow to compute, kept memory-mapped in the user's cache folder."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from causerie.core.fingerprint import fingerprint
+from causerie.core.notices import warn_once
+from causerie.core.version import VERSION
+
+Arrays = dict[str, np.ndarray]
+
+# Part of every key, so entries in another format are never opened, only computed again.
+FORMAT_VERSION = 1
+
+# Below this many examples, computing afresh is as quick as reading and leaves no litter.
+WORTH_CACHING = 2000
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CAUSERIE_CACHE") or platformdirs.user_cache_dir("causerie"))
+
+
+def cached(kind: str, key: Any, build: Callable[[], Arrays], *, keep: Callable[[Arrays], bool] | bool = True) -> Arrays:
+    """The arrays stored under a JSON `key`, built first if need be. `keep` says whether to store them."""
+    if keep is False:
+        return build()
+    entry = cache_folder() / kind / fingerprint(FORMAT_VERSION, VERSION, key)
+    if os.path.isdir(entry):
+        try:
+            return _read(entry)
+        except (OSError, ValueError, EOFError):
+            warn_once(f"The cache entry {entry} is damaged, so it is being built again.")
+            shutil.rmtree(entry, ignore_errors=True)
+    arrays = build()
+    if keep is not True and not keep(arrays):
+        return arrays
+    try:
+        _write(entry, arrays)
+        return _read(entry)
+    except OSError as error:
+        warn_once(f"Cannot cache in {cache_folder()}: {error.strerror}. Set CAUSERIE_CACHE to a writable folder.")
+        return arrays
+
+
+def to_array(value: Any) -> np.ndarray:
+    """A JSON value in a form that the cache can hold."""
+    return np.frombuffer(json.dumps(value).encode(), dtype=np.uint8)
+
+
+def from_array(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
+
+
+def _read(entry: Path) -> Arrays:
+    names = json.loads((entry / "names.json").read_text())
+    # A plain view of each mapping, because np.memmap is several times slower to index.
+    return {name: np.asarray(np.load(entry / f"{name}.npy", mmap_mode="r")) for name in names}
+
+
+def _write(entry: Path, arrays: Arrays) -> None:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(dir=entry.parent, suffix=".partial"))
+    try:
+        for name, array in arrays.items():
+            np.save(scratch / f"{name}.npy", array)
+        (scratch / "names.json").write_text(json.dumps(list(arrays)))
+        scratch.rename(entry)
+    except OSError:
+        # Another process may have been quicker, which is just as good.
+        if not entry.is_dir():
+            raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,138 @@
+"""One split of one task, held in columns: a million examples cost no Python objects."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from causerie.core.dialog import Dialog, Turn, split_opening
+from causerie.core.message import Message
+from causerie.data.cache import Arrays
+from causerie.data.ragged import Ragged, offsets_of, ranges
+
+ABSENT = -1
+TEXT_COLUMNS = ("text", "pinned", "extra")
+LIST_COLUMNS = ("labels", "label_candidates")
+_ROW_COLUMNS = (*TEXT_COLUMNS, *LIST_COLUMNS, "digest")
+
+
+class Conversation(NamedTuple):
+    """An episode as its examples' shared history."""
+
+    pinned: str
+    turns: Sequence[Turn]
+    examples: Sequence[tuple[int, Sequence[str]]]
+    """For each example: how many of the turns precede its reply, and its right answers."""
+
+    @classmethod
+    def of(cls, dialog: Dialog) -> "Conversation":
+        return cls(dialog.pinned, dialog.turns, [(len(dialog.turns), dialog.message.answers)])
+
+
+class Corpus:
+    """Examples by row. In the history of a row, each earlier example was answered with its first label."""
+
+    def __init__(self, name: str, arrays: Arrays, attachments: Mapping[int, Mapping[str, Any]] | None = None) -> None:
+        """`arrays` come from `CorpusBuilder`, as do `attachments`: fields that JSON cannot hold, by row."""
+        self.name = name
+        self.arrays = arrays
+        self.attachments = attachments or {}
+        self.episode_offsets = arrays["episode_offsets"]
+        self._strings = Ragged.from_arrays(arrays, "strings")
+        self._lists = Ragged.from_arrays(arrays, "lists")
+        self._last_candidates: tuple[int, tuple[str, ...] | None] = (ABSENT, None)
+
+    def __len__(self) -> int:
+        return int(self.episode_offsets[-1])
+
+    @property
+    def num_episodes(self) -> int:
+        return len(self.episode_offsets) - 1
+
+    @property
+    def digests(self) -> np.ndarray:
+        """For each row, a hash of its history, text and labels: equal examples have equal digests."""
+        return self.arrays["digest"]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers all that a tokenizer sees: texts, labels, pinned context and episode boundaries."""
+        return hashlib.sha256(self.digests.tobytes()).hexdigest()[:24]
+
+    @cached_property
+    def episode_of_row(self) -> np.ndarray:
+        return np.repeat(np.arange(self.num_episodes), np.diff(self.episode_offsets))
+
+    @cached_property
+    def labelled(self) -> np.ndarray:
+        return self.arrays["labels"] != ABSENT
+
+    def message(self, row: int) -> Message:
+        extra = self._string(self.arrays["extra"][row])
+        fields = {
+            "text": self._string(self.arrays["text"][row]),
+            "labels": self._list(self.arrays["labels"][row]),
+            "label_candidates": self._candidates(row),
+            "pinned": self._string(self.arrays["pinned"][row]),
+            **(json.loads(extra) if extra else {}),
+            **self.attachments.get(row, {}),
+            "episode_done": bool(row + 1 == self.episode_offsets[self.episode_of_row[row] + 1]),
+        }
+        fields.setdefault("id", self.name)
+        return Message(fields)
+
+    def dialog(self, row: int) -> Dialog:
+        pinned, turns, examples = self._conversation(self.episode_offsets[self.episode_of_row[row]], row + 1)
+        return Dialog(pinned, tuple(turns[: examples[-1][0]]), self.message(row))
+
+    def conversations(self) -> Iterator[Conversation]:
+        offsets = self.episode_offsets.tolist()
+        return map(self._conversation, offsets, offsets[1:])
+
+    def texts(self, max_examples: int | None = None) -> Iterator[str]:
+        """The pinned context, text and labels of each example."""
+        columns = (self.arrays[name][:max_examples].tolist() for name in ("pinned", "text", "labels"))
+        for pinned, text, labels in zip(*columns, strict=True):
+            yield from filter(None, (self._string(pinned), self._string(text), *(self._list(labels) or ())))
+
+    def select(self, episodes: np.ndarray) -> "Corpus":
+        """Some of the episodes, sharing this corpus's text."""
+        lengths = np.diff(self.episode_offsets)[episodes]
+        rows = ranges(self.episode_offsets[episodes], lengths)
+        columns = {name: self.arrays[name][rows] for name in _ROW_COLUMNS}
+        moved = enumerate(rows.tolist()) if self.attachments else ()
+        attachments = {new: self.attachments[old] for new, old in moved if old in self.attachments}
+        return Corpus(self.name, {**self.arrays, **columns, "episode_offsets": offsets_of(lengths)}, attachments)
+
+    def _conversation(self, start: int, stop: int) -> Conversation:
+        texts = [self._string(text) for text in self.arrays["text"][start:stop].tolist()]
+        pinned, texts[0] = split_opening(self._string(self.arrays["pinned"][start]), texts[0])
+        turns: list[Turn] = []
+        examples = []
+        for text, list_number in zip(texts, self.arrays["labels"][start:stop].tolist(), strict=True):
+            labels = self._list(list_number) or ()
+            if text is not None:
+                turns.append(Turn(text, False))
+            examples.append((len(turns), labels))
+            if labels:
+                turns.append(Turn(labels[0], True))
+        return Conversation(pinned, turns, examples)
+
+    def _string(self, number: int) -> str | None:
+        return None if number == ABSENT else str(self._strings[number].data, "utf-8")
+
+    def _list(self, number: int) -> tuple[str, ...] | None:
+        if number == ABSENT:
+            return None
+        return tuple(str(self._strings[item].data, "utf-8") for item in self._lists[number].tolist())
+
+    def _candidates(self, row: int) -> tuple[str, ...] | None:
+        """Some tasks offer the same thousands of candidates on every row."""
+        number = self.arrays["label_candidates"][row]
+        last = self._last_candidates
+        if number != last[0]:
+            last = self._last_candidates = (number, self._list(number))
+        return last[1]

@@ -1,0 +1,32 @@
+"""Train, valid and test parts of one corpus, and what two parts have in common."""
+
+import numpy as np
+
+from causerie.core.errors import UserError
+from causerie.data.corpus import Corpus
+
+
+def split_by_episode(corpus: Corpus, held_out_share: float, seed: int) -> dict[str, Corpus]:
+    """Valid and test each get `held_out_share` of the episodes, and at least one. Copies stay together."""
+    distinct, episode_kinds = np.unique(corpus.digests[corpus.episode_offsets[1:] - 1], return_inverse=True)
+    if len(distinct) < 3:
+        raise UserError(
+            f"{corpus.name} has {len(distinct)} different episode(s), too few to split into train, valid and test. "
+            "Mark where episodes end, or give separate validation data with --evaltask."
+        )
+    held_out = max(1, int(held_out_share * len(distinct)))
+    # RandomState's stream is frozen, so a split stays the same under every numpy version.
+    places = np.random.RandomState(seed).permutation(len(distinct))[episode_kinds]
+    parts = np.minimum(places // held_out, 2)
+    return {
+        split: corpus.select(np.flatnonzero(parts == part)) for part, split in enumerate(("valid", "test", "train"))
+    }
+
+
+def count_shared(corpus: Corpus, other: Corpus) -> int:
+    """How many examples of `corpus` stand in `other` too, with the same history, text and labels."""
+    if not len(other):
+        return 0
+    known = np.sort(other.digests)
+    places = np.minimum(np.searchsorted(known, corpus.digests), len(known) - 1)
+    return int((known[places] == corpus.digests).sum())

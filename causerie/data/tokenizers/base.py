@@ -1,0 +1,75 @@
+"""What all tokenizers share: a vocabulary in ParlAI's order, lower-casing and special tokens."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from causerie.core.fingerprint import fingerprint
+from causerie.core.reserved import UNKNOWN
+from causerie.core.stateful import State
+
+RESERVED = {"__null__": 1000000003, "__start__": 1000000002, "__end__": 1000000001, "__unk__": 1000000000}
+"""The first four tokens, with the counts that keep them first in a sorted `.dict` file."""
+
+
+class Tokenizer(ABC):
+    """Immutable. `state_dict` gives the constructor's arguments, which travel with a model's weights."""
+
+    def __init__(
+        self, *, kind: str, counts: Mapping[str, int], lower: bool = False, special: Sequence[str] = ()
+    ) -> None:
+        """`counts` holds the tokens in the order of their ids, each with its count in the training text."""
+        self.kind = kind
+        self.lower = lower
+        self.special = tuple(special)
+        self.counts = {**RESERVED, **counts}
+        self.counts.update({token: 1 for token in special if token not in self.counts})
+        self.tokens = list(self.counts)
+        self.ids = {token: number for number, token in enumerate(self.tokens)}
+        longest_first = sorted(special, key=len, reverse=True)
+        self._special_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first))})") if special else None
+
+    @abstractmethod
+    def _split(self, text: str) -> list[str]:
+        """The tokens of a text that holds no special token and is already lower-cased if need be."""
+
+    @abstractmethod
+    def decode(self, ids: Iterable[int]) -> str: ...
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def tokenize(self, text: str) -> list[str]:
+        if self._special_pattern is None:
+            return self._split(text.lower() if self.lower else text)
+        tokens = []
+        for index, part in enumerate(self._special_pattern.split(text)):
+            if index % 2:
+                tokens.append(part)
+            elif part:
+                tokens += self._split(part.lower() if self.lower else part)
+        return tokens
+
+    def encode(self, text: str) -> list[int]:
+        find = self.ids.get
+        return [find(token, UNKNOWN) for token in self.tokenize(text)]
+
+    def with_special(self, tokens: Iterable[str]) -> Self:
+        """New tokens go at the end, so every old id keeps its meaning."""
+        special = list(dict.fromkeys([*self.special, *tokens]))
+        return self if len(special) == len(self.special) else type(self)(**{**self.state_dict(), "special": special})
+
+    def side_files(self) -> dict[str, str]:
+        """What a `.dict` file needs beside it: contents by file-name ending."""
+        return {}
+
+    def state_dict(self) -> State:
+        return {"kind": self.kind, "counts": self.counts, "lower": self.lower, "special": list(self.special)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for tokenizers that give the same ids."""
+        rules: dict[str, Any] = {**self.state_dict(), "counts": self.tokens}
+        return fingerprint(rules)

@@ -1,0 +1,121 @@
+"""Getting a tokenizer: from a model's state, from ParlAI-style `.dict` files, or by reading the data."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from causerie.core.errors import DataError, UserError, excerpt
+from causerie.core.options import dump
+from causerie.core.stateful import State
+from causerie.data.cache import WORTH_CACHING, Arrays, cached, from_array, to_array
+from causerie.data.corpus import Corpus
+from causerie.data.formats.text import read_lines
+from causerie.data.tokenizers.base import RESERVED, Tokenizer
+from causerie.data.tokenizers.byte_bpe import ByteBpeTokenizer
+from causerie.data.tokenizers.options import DictionaryOptions
+from causerie.data.tokenizers.words import WordTokenizer
+from causerie.runtime.files import beside, prepare_output, write_json, write_text
+
+log = logging.getLogger(__name__)
+
+CorporaOfSplit = Callable[[str], Sequence[Corpus]]
+
+_ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r"}
+
+
+def restore_tokenizer(state: State) -> Tokenizer:
+    return _class_of(state["kind"])(**state)
+
+
+def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> Tokenizer:
+    """Read `--dict-file` if it exists. Otherwise build a dictionary, and write it there if a file was named."""
+    if options.file and Path(options.file).exists():
+        tokenizer = read_dictionary(Path(options.file), options)
+        log.info("Using the dictionary %s: %d tokens.", options.file, len(tokenizer))
+        if options.min_count or options.max_examples or len(tokenizer) > (options.max_tokens or len(tokenizer)):
+            log.warning("%s is used as it is. Delete it to build one with the --dict-* limits given.", options.file)
+        return tokenizer
+    if not options.build_first:
+        raise UserError("--dict-build-first is false, and there is no dictionary. Give an existing --dict-file.")
+    if options.file:
+        prepare_output(options.file, "--dict-file")
+    tokenizer = _build(options, corpora_of)
+    log.info("Built a dictionary of %d tokens (%s).", len(tokenizer), tokenizer.kind)
+    if options.file:
+        write_dictionary(Path(options.file), tokenizer)
+    return tokenizer
+
+
+def read_dictionary(path: Path, options: DictionaryOptions) -> Tokenizer:
+    if options.tokenizer == "bytelevelbpe":
+        return ByteBpeTokenizer.from_files(beside(path, "-vocab.json"), beside(path, "-merges.txt"), options)
+    return WordTokenizer(kind=options.tokenizer, counts=read_counts(path), lower=options.lower)
+
+
+def read_counts(path: Path) -> dict[str, int]:
+    """The tokens of a `.dict` file, in order, with their counts."""
+    counts = {}
+    for number, line in read_lines(path):
+        token, _, count = line.partition("\t")
+        for character, escaped in _ESCAPES.items():
+            token = token.replace(escaped, character)
+        if count and not count.strip().isdecimal():
+            raise DataError(path, number, f"expected a token, a tab and a count, but found {excerpt(line)}.")
+        if line:
+            # Early ParlAI wrote the reserved tokens in capitals.
+            early = token.isupper() and token.lower() in RESERVED and number <= len(RESERVED)
+            counts[token.lower() if early else token] = int(count or 0)
+    if not counts:
+        raise DataError(path, None, "the dictionary is empty. Delete the file to have it built again.")
+    return counts
+
+
+def recorded_options(path: Path) -> State:
+    """How the dictionary at `path` was built, where its `.opt` file says so."""
+    try:
+        recorded = json.loads(beside(path, ".opt").read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise DataError(beside(path, ".opt"), None, "this is not valid JSON. Mend or delete the file.") from None
+    keys = ("dict_tokenizer", "dict_lower", "bpe_add_prefix_space", "is_copy")
+    return {key: recorded[key] for key in keys if recorded.get(key) is not None}
+
+
+def write_dictionary(path: Path, tokenizer: Tokenizer, *, is_copy: bool = False) -> None:
+    """A copy, written beside a model, is not taken up by a later run unless that run names it."""
+    state = tokenizer.state_dict()
+    rules = {
+        "dict_tokenizer": tokenizer.kind,
+        "dict_lower": tokenizer.lower,
+        "bpe_add_prefix_space": state.get("add_prefix_space"),
+        "is_copy": is_copy,
+    }
+    write_json(beside(path, ".opt"), rules)
+    for ending, contents in tokenizer.side_files().items():
+        write_text(beside(path, ending), contents)
+    escapes = str.maketrans(_ESCAPES)
+    # Written last, because its presence is what says that the dictionary is complete.
+    write_text(path, "".join(f"{token.translate(escapes)}\t{count}\n" for token, count in tokenizer.counts.items()))
+
+
+def _class_of(kind: str) -> type[ByteBpeTokenizer] | type[WordTokenizer]:
+    return ByteBpeTokenizer if kind == "bytelevelbpe" else WordTokenizer
+
+
+def _build(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> Tokenizer:
+    if options.bpe_vocab and options.bpe_merge:
+        return ByteBpeTokenizer.from_files(Path(options.bpe_vocab), Path(options.bpe_merge), options)
+    splits = {"train": True, "valid": options.include_valid, "test": options.include_test}
+    corpora = [corpus for split, wanted in splits.items() if wanted for corpus in corpora_of(split)]
+
+    def train() -> Arrays:
+        texts = chain.from_iterable(corpus.texts(options.max_examples) for corpus in corpora)
+        return {"state": to_array(_class_of(options.tokenizer).train(texts, options).state_dict())}
+
+    key = [dump(replace(options, file=None)), [corpus.fingerprint for corpus in corpora]]
+    arrays = cached("dictionaries", key, train, keep=sum(map(len, corpora)) >= WORTH_CACHING)
+    return restore_tokenizer(from_array(arrays["state"]))

@@ -1,0 +1,33 @@
+"""Whole-word tokenizers, with ParlAI's three ways of finding words."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import chain
+
+from causerie.data.tokenizers.base import RESERVED, Tokenizer
+from causerie.data.tokenizers.options import DictionaryOptions
+
+SPLITTERS: dict[str, Callable[[str], list[str]]] = {
+    "re": re.compile(r"\w+|\S|\n").findall,
+    "split": re.compile(r"[.,;:!?]|[^\s.,;:!?]+").findall,
+    "space": lambda text: text.strip().split(" "),
+}
+
+
+class WordTokenizer(Tokenizer):
+    @classmethod
+    def train(cls, texts: Iterable[str], options: DictionaryOptions) -> "WordTokenizer":
+        """Commonest first, and alphabetical among equals."""
+        blank = cls(kind=options.tokenizer, counts={}, lower=options.lower, special=options.special_tokens)
+        counts = Counter(chain.from_iterable(map(blank.tokenize, texts)))
+        words = [word for word, count in counts.items() if count >= options.min_count and word not in blank.ids]
+        words.sort(key=lambda word: (-counts[word], word))
+        room = options.max_tokens and options.max_tokens - len(RESERVED)
+        return cls(kind=options.tokenizer, counts={word: counts[word] for word in words[:room]}, lower=options.lower)
+
+    def _split(self, text: str) -> list[str]:
+        return SPLITTERS[self.kind](text)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return " ".join(self.tokens[number] for number in ids)

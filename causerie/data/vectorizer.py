@@ -1,0 +1,127 @@
+"""From dialogs to token ids. Stored rows and live conversations take the same path."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causerie.core.batch import Batch, Source
+from causerie.core.fingerprint import derive_seed
+from causerie.core.reserved import END, START
+from causerie.data.batching import Packing
+from causerie.data.corpus import Conversation, Corpus
+from causerie.data.history import DelimitedHistoryOptions, DelimitedLayout, Layout
+from causerie.data.token_store import TokenStore
+from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.truncation import Frames, sliding_frames, whole_frames
+
+_NO_TOKENS = np.zeros(0, dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class FramedStore:
+    store: TokenStore
+    whole: Frames
+    kept: Frames
+
+    def tokens(self, frames: Frames, row: int) -> np.ndarray:
+        pinned = self.store.pinned[self.store.episode[row]][: frames.pinned[row]]
+        return np.concatenate([pinned, self.store.entries.values[frames.start[row] : frames.stop[row]]])
+
+
+@dataclass(frozen=True)
+class Example:
+    context: np.ndarray
+    label: np.ndarray
+    """Ends with the end token unless it was cut. Empty for an example without labels."""
+    context_tokens_cut: int
+    label_tokens_cut: int
+    framed: FramedStore
+    row: int
+
+    def whole_context(self) -> np.ndarray:
+        return self.framed.tokens(self.framed.whole, self.row)
+
+
+class Vectorizer:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.options = layout.options
+        self._stores: dict[str, FramedStore] = {}
+
+    def examples(self, batch: Batch) -> list[Example]:
+        """One for each row. Of several labels, training takes one by the batch's seed and evaluation the first."""
+        stored = all(isinstance(source, Corpus) for source in batch.sources)
+        live = None if stored else self._frame_live(batch)
+        examples = []
+        for index, (task, number) in enumerate(batch.rows):
+            framed, row = (live, index) if live else (self.framed(batch.sources[task]), number)
+            choices = int(framed.store.label_count[row])
+            choice = derive_seed(batch.seed, task, number) % choices if batch.training and choices > 1 else 0
+            examples.append(self._example(framed, row, choice))
+        return examples
+
+    def framed(self, corpus: Source) -> FramedStore:
+        assert isinstance(corpus, Corpus)
+        if corpus.fingerprint not in self._stores:
+            self._stores[corpus.fingerprint] = self._frame(TokenStore.of_corpus(corpus, self.layout))
+        return self._stores[corpus.fingerprint]
+
+    def packing(self, corpus: Corpus, training: bool) -> Packing:
+        """Each row alone. Rows are sorted by context only, which leaves each batch a fair sample of labels."""
+        framed = self.framed(corpus)
+        groups = Packing.by_row(corpus, training).groups
+        contexts = framed.kept.lengths[groups.values]
+        return Packing(groups, 1 + contexts + self._label_lengths(framed.store)[groups.values], contexts)
+
+    def label(self, text: str) -> np.ndarray:
+        return np.array([*self.layout.tokenizer.encode(text), END], dtype=np.int32)[: self.options.label_truncate]
+
+    def _frame_live(self, batch: Batch) -> FramedStore:
+        return self._frame(TokenStore.of_conversations(map(Conversation.of, batch.dialogs), self.layout))
+
+    def _frame(self, store: TokenStore) -> FramedStore:
+        whole = whole_frames(store, self.options.history_size, self.layout.trailing_tokens)
+        limit = self.options.text_truncate
+        return FramedStore(store, whole, whole if limit is None else self._truncate(store, whole, limit))
+
+    def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
+        return sliding_frames(store, whole, limit)
+
+    def _context(self, framed: FramedStore, row: int) -> np.ndarray:
+        return framed.tokens(framed.kept, row)
+
+    def _example(self, framed: FramedStore, row: int, choice: int) -> Example:
+        store, whole, kept = framed.store, framed.whole, framed.kept
+        label = store.labels[store.first_label[row] + choice] if store.label_count[row] else _NO_TOKENS
+        kept_label = label[: self.options.label_truncate]
+        context_cut = whole.pinned[row] - kept.pinned[row] + kept.start[row] - whole.start[row]
+        return Example(
+            self._context(framed, row), kept_label, int(context_cut), len(label) - len(kept_label), framed, row
+        )
+
+    def _label_lengths(self, store: TokenStore) -> np.ndarray:
+        """By row, the length of its first label after truncation."""
+        lengths = np.append(store.labels.lengths, 0)[store.first_label] * (store.label_count > 0)
+        return np.minimum(lengths, self.options.label_truncate) if self.options.label_truncate else lengths
+
+
+class EncoderVectorizer(Vectorizer):
+    """Contexts for an encoder, as ParlAI makes them."""
+
+    options: DelimitedHistoryOptions
+
+    def __init__(self, tokenizer: Tokenizer, options: DelimitedHistoryOptions) -> None:
+        super().__init__(DelimitedLayout(tokenizer, options))
+        self._closing = np.array([END] if options.history_add_global_end_token else [], dtype=np.int32)
+
+    def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
+        return sliding_frames(store, whole, limit - len(self._closing))
+
+    def _context(self, framed: FramedStore, row: int) -> np.ndarray:
+        context = super()._context(framed, row)
+        if len(self._closing):
+            context = np.concatenate([context, self._closing])
+        if not len(context):
+            # An encoder needs something to attend to.
+            return np.array([START], dtype=np.int32)
+        return context[::-1] if self.options.history_reversed else context

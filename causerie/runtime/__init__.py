@@ -1,0 +1,1 @@
+"""Devices, optimisers, random state and files that survive a crash."""

@@ -1,0 +1,70 @@
+"""Where tensors live, and in which precision they are multiplied."""
+
+import ctypes
+import platform
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from causerie.core.errors import UserError
+from causerie.core.notices import warn_once
+from causerie.runtime.options import DeviceOptions
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    half: torch.dtype | None = None
+    """The type of mixed-precision products. Weights stay float32."""
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.half) if self.half else nullcontext()
+
+    def __str__(self) -> str:
+        threads = f", {torch.get_num_threads()} threads" if self.device.type == "cpu" else ""
+        return f"{self.device}{threads}, {str(self.half or torch.float32).removeprefix('torch.')}"
+
+
+def choose_placement(options: DeviceOptions) -> Placement:
+    device = _choose_device(options)
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    if device.type == "cpu":
+        _keep_freed_memory()
+    return Placement(device, _half_type(device) if options.fp16 else None)
+
+
+def _choose_device(options: DeviceOptions) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kind: str = "cpu" if options.no_cuda else "cuda" if options.gpu >= 0 else options.device
+    if kind == "auto":
+        kind = next(name for name, present in available.items() if present)
+    if not available[kind]:
+        flag = f"--gpu {options.gpu}" if options.gpu >= 0 else f"--device {kind}"
+        raise UserError(f"{flag}: torch finds no {kind.upper()} device here. Drop the flag to use the CPU.")
+    if kind != "cuda":
+        return torch.device(kind)
+    if options.gpu >= torch.cuda.device_count():
+        raise UserError(f"--gpu must be below {torch.cuda.device_count()}, the number of CUDA devices.")
+    if options.gpu >= 0:
+        torch.cuda.set_device(options.gpu)
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def _half_type(device: torch.device) -> torch.dtype:
+    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.float16
+    if device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+        warn_once("This CPU has no bfloat16 instructions that we know of, so --fp16 may well be slower.")
+    return torch.bfloat16
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the kernel, which then has to zero them again each step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(mmap_threshold, 2**30)
+        mallopt(trim_threshold, 2**30)

@@ -1,0 +1,42 @@
+"""The model file: weights, options and tokenizer in one file that works alone.
+
+A checkpoint is a model file that also holds the state of its training run.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from causerie.core.errors import UserError
+from causerie.core.stateful import State
+from causerie.runtime.state_file import read_state, write_state
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedModel:
+    model: str
+    """The value of `--model`."""
+    import_path: str | None = None
+    """Where to find an agent that is not built in."""
+    options: dict[str, Any]
+    agent: State
+    record: State | None = None
+    """How far training had come, and how these weights scored."""
+    run: State | None = None
+    """In a checkpoint: everything else that a resume needs."""
+
+
+def write_model(path: Path, saved: SavedModel, *, keep_old_as: Path | None = None) -> None:
+    write_state(path, {"format_version": FORMAT_VERSION, **vars(saved)}, keep_old_as=keep_old_as)
+
+
+def read_model(path: Path) -> SavedModel:
+    state = read_state(path)
+    version = state.pop("format_version")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this causerie reads up to {FORMAT_VERSION}. Upgrade causerie."
+        )
+    return SavedModel(**state)

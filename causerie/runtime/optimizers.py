@@ -1,0 +1,29 @@
+"""torch's optimisers under ParlAI's names."""
+
+from collections.abc import Callable
+from functools import partial
+
+from torch import nn, optim
+
+from causerie.runtime.options import OptimizerOptions
+
+
+def build_optimizer(network: nn.Module, options: OptimizerOptions) -> optim.Optimizer:
+    betas, eps, momentum = (options.betas[0], options.betas[1]), options.adam_eps, options.momentum
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if options.optimizer == "rprop":
+        return optim.Rprop(parameters, lr=options.learning_rate)
+    makers: dict[str, Callable[..., optim.Optimizer]] = {
+        "adamw": partial(optim.AdamW, betas=betas, eps=eps, fused=True),
+        "adam": partial(optim.Adam, betas=betas, eps=eps, amsgrad=True, fused=True),
+        "adamax": partial(optim.Adamax, betas=betas, eps=eps),
+        "nadam": partial(optim.NAdam, betas=betas, eps=eps),
+        "radam": partial(optim.RAdam, betas=betas, eps=eps),
+        "sgd": partial(optim.SGD, momentum=momentum, nesterov=options.nesterov and momentum > 0),
+        "rmsprop": partial(optim.RMSprop, momentum=momentum),
+        "adagrad": optim.Adagrad,
+        "adadelta": optim.Adadelta,
+        "adafactor": optim.Adafactor,
+        "asgd": optim.ASGD,
+    }
+    return makers[options.optimizer](parameters, lr=options.learning_rate, weight_decay=options.weight_decay)

@@ -1,0 +1,84 @@
+"""Options for devices and optimisers, apart from their torch code so that `--help` stays quick."""
+
+from typing import Any, Literal
+
+from causerie.core.errors import UserError
+from causerie.core.flag import Scope
+from causerie.core.options import Options, RunOptions, option
+
+OptimizerName = Literal[
+    "adamw", "adam", "adamax", "nadam", "radam", "sgd", "rmsprop", "adagrad", "adadelta", "adafactor", "asgd", "rprop"
+]  # fmt: skip
+ScheduleName = Literal["reduceonplateau", "none", "fixed", "invsqrt", "cosine", "linear"]
+
+_ADAMS = ("adamw", "adam", "adamax", "nadam", "radam")
+_ON_VALIDATION = ("reduceonplateau", "fixed")
+
+
+def _usual_rate(optimizer: str) -> dict[str, Any]:
+    """The models' default rates suit the Adam family; these optimisers work at another scale."""
+    rates = {"sgd": 1.0, "asgd": 1.0, "adadelta": 1.0, "adagrad": 0.01, "adafactor": 0.01}
+    return {"learningrate": rates[optimizer]} if optimizer in rates else {}
+
+
+class DeviceOptions(Options):
+    """Device"""
+
+    scope = Scope.COMMAND
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = option("auto", help="auto takes CUDA, then MPS, then the CPU.")
+    gpu: int = option(-1, "-gpu", minimum=-1, help="Index of the CUDA device; -1 takes the current one.")
+    no_cuda: bool = option(False, help="The same as --device cpu.")
+    fp16: bool = option(
+        False, scope=Scope.RUN, help="Mixed precision: bfloat16, or float16 with loss scaling on older GPUs."
+    )
+    threads: int | None = option(None, minimum=1, help="CPU threads for tensor work. Default: torch's choice.")
+
+    def check(self) -> None:
+        if self.no_cuda and (self.gpu >= 0 or self.device not in ("auto", "cpu")):
+            raise UserError("--no-cuda contradicts --gpu and --device. Give only one of them.")
+        if self.gpu >= 0 and self.device in ("cpu", "mps"):
+            raise UserError(f"--gpu does nothing with --device {self.device}. Give only one of them.")
+
+
+class ScheduleOptions(RunOptions):
+    """Learning-rate schedule"""
+
+    lr_scheduler: ScheduleName = option(
+        "reduceonplateau", help="cosine and linear reach zero at --max-train-steps, --num-epochs or --max-train-time."
+    )
+    lr_scheduler_patience: int = option(
+        3, minimum=0, needs=("lr_scheduler", _ON_VALIDATION), help="Validations to wait before lowering the rate."
+    )
+    lr_scheduler_decay: float = option(
+        0.5, above=0, maximum=1, needs=("lr_scheduler", _ON_VALIDATION), help="Factor by which the rate is lowered."
+    )
+    invsqrt_lr_decay_gamma: int | None = option(
+        None, limit=True, needs=("lr_scheduler", ("invsqrt",)), help="Time scale of invsqrt; -1 takes the warm-up."
+    )
+    warmup_updates: int | None = option(None, limit=True, help="Updates over which the rate rises linearly.")
+    warmup_rate: float = option(
+        1e-4, minimum=0, maximum=1, needs=("warmup_updates", None), help="Share of the rate at which warm-up starts."
+    )
+
+
+class OptimizerOptions(RunOptions):
+    """Optimiser"""
+
+    optimizer: OptimizerName = option("adamw", "-opt", implies=_usual_rate, help="adam uses AMSGrad, as in ParlAI.")
+    learning_rate: float = option(1e-3, "--learningrate", "-lr", minimum=0, help="Peak learning rate.")
+    gradient_clip: float | None = option(1.0, "-clip", limit=True, help="Largest gradient norm.")
+    weight_decay: float = option(0.0, "-wdecay", minimum=0, help="Weight decay; decoupled for adamw.")
+    betas: tuple[float, ...] = option(
+        (0.9, 0.999), "-beta", minimum=0, below=1, needs=("optimizer", _ADAMS), help="Adam's two decay rates."
+    )
+    adam_eps: float = option(1e-8, above=0, needs=("optimizer", _ADAMS), help="Added to Adam's denominator.")
+    momentum: float = option(0.0, "-mom", minimum=0, below=1, needs=("optimizer", ("sgd", "rmsprop")), help="Momentum.")
+    nesterov: bool = option(True, needs=("optimizer", ("sgd",)), help="Use Nesterov's form of momentum.")
+    schedule: ScheduleOptions = ScheduleOptions()
+
+    def check(self) -> None:
+        if len(self.betas) != 2:
+            raise UserError("--betas takes two numbers, such as 0.9,0.999.")
+        if self.optimizer == "rprop" and self.weight_decay:
+            raise UserError("--weight-decay does nothing with --optimizer rprop. Drop it.")

@@ -1,0 +1,81 @@
+"""The learning rate over a run, as a factor of its peak. The curves are ParlAI's."""
+
+import logging
+import math
+
+from causerie.core.stateful import State, unpack
+from causerie.runtime.options import ScheduleOptions
+
+log = logging.getLogger(__name__)
+
+# A loss must fall by this share to count as progress, as in torch's ReduceLROnPlateau.
+_PLATEAU_THRESHOLD = 1e-4
+
+
+class Schedule:
+    """A function of the options and a few counters, so changed flags take effect on a resumed run."""
+
+    def __init__(self, options: ScheduleOptions) -> None:
+        self._options = options
+        self._warmup = options.warmup_updates or 0
+        self._share_after_warmup: float | None = None
+        self._reductions = 0
+        self._waited = 0
+        self._best_loss = math.inf
+
+    def factor(self, updates: int, share_done: float | None) -> float:
+        """The factor for the next update. `share_done` is how much of the run has passed, if it has an end."""
+        options = self._options
+        if updates < self._warmup:
+            return options.warmup_rate + (1 - options.warmup_rate) * updates / self._warmup
+        match options.lr_scheduler:
+            case "reduceonplateau" | "fixed":
+                return options.lr_scheduler_decay**self._reductions
+            case "invsqrt":
+                gamma = options.invsqrt_lr_decay_gamma or self._warmup
+                return math.sqrt(max(1, gamma) / max(1, gamma + updates - self._warmup))
+            case "cosine":
+                return math.cos(math.pi / 2 * self._share_of_decay(share_done))
+            case "linear":
+                return 1 - self._share_of_decay(share_done)
+        return 1.0
+
+    def observe_validation(self, updates: int, loss: float | None) -> None:
+        if updates < self._warmup:
+            return
+        patience = self._options.lr_scheduler_patience
+        if self._options.lr_scheduler == "fixed":
+            self._wait(patience)
+        elif self._options.lr_scheduler == "reduceonplateau" and loss is not None:
+            if loss < self._best_loss * (1 - _PLATEAU_THRESHOLD):
+                self._best_loss, self._waited = loss, 0
+            else:
+                self._wait(patience + 1)
+
+    def _wait(self, validations: int) -> None:
+        self._waited += 1
+        if self._waited >= validations:
+            self._waited = 0
+            self._reductions += 1
+            log.info("Lowering the learning rate by a factor of %g.", self._options.lr_scheduler_decay)
+
+    def _share_of_decay(self, share_done: float | None) -> float:
+        assert share_done is not None, "a decaying schedule without an end is refused at start-up"
+        if self._share_after_warmup is None:
+            self._share_after_warmup = share_done
+        # A resumed run with a later end is less far along than it was.
+        start = min(self._share_after_warmup, share_done)
+        return min(1.0, (share_done - start) / max(1 - start, 1e-12))
+
+    def state_dict(self) -> State:
+        return {
+            "share_after_warmup": self._share_after_warmup,
+            "reductions": self._reductions,
+            "waited": self._waited,
+            "best_loss": self._best_loss,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self._share_after_warmup, self._reductions, self._waited, self._best_loss = unpack(
+            state, "share_after_warmup", "reductions", "waited", "best_loss"
+        )

@@ -1,0 +1,116 @@
+"""From a loss to new weights: scaling, clipping, the schedule and the optimiser's step."""
+
+import copy
+import logging
+import math
+
+import torch
+from torch import Tensor, nn
+
+from causerie.core.errors import UserError
+from causerie.core.metrics import Mean, MetricBag, Report
+from causerie.core.stateful import State, unpack
+from causerie.runtime.device import Placement
+from causerie.runtime.optimizers import build_optimizer
+from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+
+class Diverged(UserError):
+    def __init__(self, update: int) -> None:
+        super().__init__(
+            f"Training diverged: the loss or the weights were no longer finite (NaN) at update {update}. The last "
+            "good checkpoint and the best model are intact. Run again with a lower --learningrate."
+        )
+
+
+class Updater:
+    def __init__(self, network: nn.Module, options: OptimizerOptions, placement: Placement) -> None:
+        self.updates = 0
+        self._options = options
+        self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._optimizer = build_optimizer(network, options)
+        self._schedule = Schedule(options.schedule)
+        self._scaler = torch.amp.GradScaler(placement.device.type, enabled=placement.half is torch.float16)
+        self._reading_is_free = placement.device.type == "cpu"
+        self._rate = options.learning_rate
+        self._unread_norms: list[Tensor] = []
+        self._metrics = MetricBag()
+
+    def backward(self, loss: Tensor) -> None:
+        """Add a loss's gradient to the coming update."""
+        self._scaler.scale(loss).backward()
+
+    def step(self, share_done: float | None) -> None:
+        """Apply the gradients gathered so far, and clear them."""
+        self._rate = self._options.learning_rate * self._schedule.factor(self.updates, share_done)
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._rate
+        self._scaler.unscale_(self._optimizer)
+        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+        norm = nn.utils.get_total_norm(gradients)
+        self.updates += 1
+        self._unread_norms.append(norm)
+        if self._reading_is_free:
+            self._read_norms()
+        if self._options.gradient_clip:
+            nn.utils.clip_grads_with_norm_(self._parameters, self._options.gradient_clip, norm)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+
+    def receive_metrics(self, report: Report) -> None:
+        self._schedule.observe_validation(self.updates, report.get("loss"))
+
+    def report(self) -> Report:
+        self._read_norms()
+        return {**self._metrics.report(), "lr": self._rate}
+
+    def reset_metrics(self) -> None:
+        self._read_norms()
+        self._metrics = MetricBag()
+
+    def _read_norms(self) -> None:
+        """Reading a GPU's result waits for it, so there this happens only for a report or a save."""
+        norms = torch.stack(self._unread_norms).tolist() if self._unread_norms else []
+        self._unread_norms.clear()
+        for update, norm in enumerate(norms, start=self.updates - len(norms) + 1):
+            if math.isfinite(norm):
+                self._metrics.add("gnorm", Mean(norm))
+                if self._options.gradient_clip:
+                    self._metrics.add("clip", Mean(norm > self._options.gradient_clip))
+            # The loss scaler meets overflows by design and skips those updates, until no scale is left.
+            elif not self._scaler.is_enabled() or self._scaler.get_scale() < 1:
+                raise Diverged(update)
+
+    def state_dict(self) -> State:
+        """Raises `Diverged` rather than hand over a state that is not worth saving."""
+        self._read_norms()
+        if not all(parameter.detach().abs().max().isfinite() for parameter in self._parameters):
+            raise Diverged(self.updates)
+        return {
+            "updates": self.updates,
+            "optimizer": self._options.optimizer,
+            "moments": self._optimizer.state_dict()["state"],
+            "schedule": self._schedule.state_dict(),
+            "scaler": self._scaler.state_dict(),
+            "metrics": self._metrics.state_dict(),
+            "rate": self._rate,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.updates, optimizer, moments, schedule, scaler, metrics, self._rate = unpack(
+            state, "updates", "optimizer", "moments", "schedule", "scaler", "metrics", "rate"
+        )
+        if optimizer == self._options.optimizer:
+            # Rates and betas come from the options, not from the file; the copy lets go of its mapping.
+            groups = self._optimizer.state_dict()["param_groups"]
+            self._optimizer.load_state_dict({"state": copy.deepcopy(moments), "param_groups": groups})
+        else:
+            log.warning("The optimiser has changed from %s, so its running averages start afresh.", optimizer)
+        if scaler:
+            self._scaler.load_state_dict(scaler)
+        self._schedule.load_state_dict(schedule)
+        self._metrics.load_state_dict(metrics)

@@ -1,0 +1,1 @@
+"""Scores for the text of replies."""
