@@ -1,0 +1,133 @@
+"""The two kinds of agent: one that takes messages one at a time, and one that answers whole batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from causerie.core.batch import Batch, Replies
+from causerie.core.dialog import Dialog
+from causerie.core.errors import UserError, excerpt
+from causerie.core.message import Message
+from causerie.core.metrics import Report
+from causerie.core.options import NoOptions, Options
+from causerie.core.stateful import State, unpack
+from causerie.data.batching import Packing
+from causerie.data.corpus import Corpus
+
+
+class Agent(ABC):
+    """Implement `act`. The agent gets whole episodes in order, whatever the batch size.
+
+    To add flags, set `options` to an instance of an `Options` class; each agent then holds the resolved one.
+    """
+
+    options: Any = NoOptions()
+    training_defaults: ClassVar[Mapping[str, Any]] = {}
+    """This agent's own defaults for options of `train_model`, such as `learningrate`."""
+    needs_training: ClassVar[bool] = False
+    """Whether the agent is of no use without a model file."""
+    observation: Message = Message()
+    """The last message observed."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        if options is not None:
+            self.options = options
+
+    @classmethod
+    def create(cls, options: Any, corpora_of: Callable[[str], Sequence[Corpus]]) -> Self:
+        """A new agent. `corpora_of("train")` gives the training data, should it need a vocabulary."""
+        return cls(options)
+
+    @classmethod
+    def restore(cls, options: Any, state: State) -> Self:
+        """The agent whose `state_dict` was `state`."""
+        agent = cls(options)
+        agent.load_state_dict(state)
+        return agent
+
+    @property
+    def id(self) -> str:
+        return type(self).__name__
+
+    def observe(self, message: Mapping[str, Any]) -> None:
+        self.observation = message if isinstance(message, Message) else Message(message)
+
+    @abstractmethod
+    def act(self) -> Message:
+        """Reply to what was observed."""
+
+    def reset(self) -> None:
+        """Forget the conversation. Worlds call this when an episode is over."""
+        self.observation = Message()
+
+    def batch_act(self, batch: Batch) -> Replies:
+        return self._act_in_turn(batch)
+
+    def packing(self, corpus: Corpus, training: bool) -> Packing:
+        """Which rows must reach this agent together."""
+        return Packing.by_episode(corpus)
+
+    def receive_metrics(self, report: Report) -> None:  # noqa: B027
+        """Called after each validation."""
+
+    def state_dict(self) -> State:
+        """What the agent has learnt, for its model file."""
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        unpack(state)
+
+    def write_readable_copies(self, model_file: Path) -> None:  # noqa: B027
+        """Write whatever people may want to read beside the model file, such as a dictionary."""
+
+    def _act_in_turn(self, batch: Batch) -> Replies:
+        replies = []
+        for message in batch.messages:
+            self.observe(message)
+            replies.append(checked_reply(self, self.act()))
+            if message.episode_done:
+                self.reset()
+        return Replies(self.id, replies)
+
+
+class BatchAgent(Agent):
+    """Implement `batch_act`. Each dialog brings its own history, so one agent can hold many conversations.
+
+    `observe` and `act` come free, and keep one conversation in `dialog`.
+    """
+
+    dialog = Dialog()
+
+    @abstractmethod
+    def batch_act(self, batch: Batch) -> Replies:
+        """Answer each of `batch.dialogs`. This never changes what the agent has learnt."""
+
+    def packing(self, corpus: Corpus, training: bool) -> Packing:
+        return Packing.by_row(corpus, training)
+
+    def observe(self, message: Mapping[str, Any]) -> None:
+        super().observe(message)
+        self.dialog = self.dialog.hear(self.observation)
+
+    def act(self) -> Message:
+        reply = self.batch_act(Batch.of([self.dialog])).messages[0]
+        if self.observation.episode_done:
+            self.dialog = Dialog()
+        elif (said := self._remembered_reply(reply)) is not None:
+            self.dialog = self.dialog.say(said)
+        return reply
+
+    def reset(self) -> None:
+        super().reset()
+        self.dialog = Dialog()
+
+    def _remembered_reply(self, reply: Message) -> str | None:
+        """History takes the label where there is one."""
+        return self.observation.answers[0] if self.observation.answers else reply.get("text")
+
+
+def checked_reply(agent: Agent, reply: Any) -> Message:
+    if not isinstance(reply, Mapping) or not isinstance(reply.get("text"), str | None):
+        raise UserError(f"{agent.id}.act() must return Message(text=...) with a string, not {excerpt(reply)}.")
+    return Message({"id": agent.id, **reply})

@@ -1,0 +1,1 @@
+"""Networks and decoding: tensors in, tensors out."""

@@ -1,0 +1,97 @@
+"""From hidden states to the vocabulary: logits for decoding, and a cross-entropy that never holds them all."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from causerie.models.linear import product, weight_gradient
+
+NEVER = -1e20
+"""A log-probability of zero that stays finite in sums."""
+
+# Logits held at a time. The CPU's figure keeps them within its cache; a GPU prefers fewer, larger products.
+_CHUNK_LOGITS = {"cpu": 2**23, "cuda": 2**28, "mps": 2**26}
+
+
+class TokenLosses(NamedTuple):
+    total: Tensor
+    """The sum of `losses`; the only field with a gradient."""
+    losses: Tensor
+    """(tokens,): negative log-likelihoods."""
+    correct: Tensor
+    """(tokens,): whether no other token was likelier than the target."""
+
+
+class Head(NamedTuple):
+    weight: Tensor
+    """(vocabulary, hidden)"""
+    bias: Tensor | None
+    banned: int
+    """A token that is given no probability."""
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """(tokens, hidden) to float32 (tokens, vocabulary), with no gradient."""
+        logits = product(hidden, self.weight, self.bias).float()
+        logits[:, self.banned] = NEVER
+        return logits
+
+    def cross_entropy(self, hidden: Tensor, targets: Tensor) -> TokenLosses:
+        if torch.is_grad_enabled():
+            return TokenLosses(*_FusedCrossEntropy.apply(hidden, self.weight, self.bias, self.banned, targets))
+        chunks = [_soften(self, part, wanted)[1:] for part, wanted in _chunks(self, hidden, targets)]
+        losses, correct = map(torch.cat, zip(*chunks, strict=True))
+        return TokenLosses(losses.sum(), losses, correct)
+
+    def plain_cross_entropy(self, hidden: Tensor, targets: Tensor) -> TokenLosses:
+        """The reference for `cross_entropy`."""
+        banned = torch.tensor([self.banned], device=hidden.device)
+        logits = functional.linear(hidden, self.weight, self.bias).float().index_fill(1, banned, NEVER)
+        losses = functional.cross_entropy(logits, targets, reduction="none")
+        return TokenLosses(losses.sum(), losses.detach(), logits.argmax(1) == targets)
+
+
+def _chunks(head: Head, hidden: Tensor, targets: Tensor) -> "zip[tuple[Tensor, Tensor]]":
+    most_rows = max(256, _CHUNK_LOGITS[hidden.device.type] // len(head.weight))
+    count = max(1, -(-len(hidden) // most_rows))
+    return zip(hidden.tensor_split(count), targets.tensor_split(count), strict=True)
+
+
+def _soften(head: Head, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Probabilities, losses and hits for one chunk."""
+    logits = head.logits(hidden)
+    target_logits, top_logits = logits.gather(1, targets[:, None])[:, 0], logits.amax(1)
+    probabilities = torch.softmax(logits, 1, out=logits)
+    # The target's own probability may have underflowed; the top one cannot.
+    losses = top_logits - target_logits - probabilities.amax(1).log()
+    return probabilities, losses, target_logits == top_logits
+
+
+class _FusedCrossEntropy(torch.autograd.Function):
+    """Works out the gradients in the forward pass, chunk by chunk, while the logits are at hand."""
+
+    @staticmethod
+    def forward(
+        context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, banned: int, targets: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        head = Head(weight, bias, banned)
+        results, weight_sum, bias_sum = [], None, None
+        for part, wanted in _chunks(head, hidden, targets):
+            errors, losses, correct = _soften(head, part, wanted)
+            errors[torch.arange(len(wanted), device=wanted.device), wanted] -= 1
+            results.append((losses, correct, product(errors, weight.T)))
+            if weight.requires_grad:
+                share = weight_gradient(errors, part).float()
+                weight_sum = share if weight_sum is None else weight_sum.add_(share)
+            if bias is not None:
+                bias_sum = errors.sum(0) if bias_sum is None else bias_sum.add_(errors.sum(0))
+        losses, correct, hidden_gradient = map(torch.cat, zip(*results, strict=True))
+        context.save_for_backward(hidden_gradient.to(hidden.dtype), weight_sum, bias_sum)
+        context.mark_non_differentiable(losses, correct)
+        return losses.sum(), losses, correct
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, scale: Tensor, *unused: Tensor) -> tuple[Tensor | None, ...]:
+        return (*(None if gradient is None else gradient * scale for gradient in context.saved_tensors), None, None)

@@ -1,0 +1,113 @@
+"""The shapes of the networks and the rules of decoding, free of torch so that they are checked at once."""
+
+from typing import Any, Literal
+
+from causerie.core.errors import UserError
+from causerie.core.flag import Scope
+from causerie.core.options import Options, RunOptions, option
+
+_PROBABILITY: dict[str, Any] = {"minimum": 0, "below": 1, "scope": Scope.MODEL}
+
+
+class Seq2seqShape(Options):
+    """Seq2seq network"""
+
+    scope = Scope.ARCHITECTURE
+
+    rnn_class: Literal["lstm", "gru", "rnn"] = option("lstm", "-rnn", help="The recurrent cell.")
+    layers: int = option(1, "--numlayers", "-nl", minimum=1, help="Layers in the encoder and in the decoder.")
+    hidden_size: int = option(256, "--hiddensize", "-hs", minimum=1, help="Width of the recurrent state.")
+    embedding_size: int = option(256, "--embeddingsize", "-esz", minimum=1, help="Width of token embeddings.")
+    bidirectional: bool = option(False, "-bi", help="Read the context in both directions.")
+    attention: Literal["none", "dot", "general", "concat"] = option(
+        "general", "-att", help="How the decoder's output looks at the context."
+    )
+    lookup_table: Literal["unique", "enc_dec", "dec_out", "all"] = option(
+        "all", "--lookuptable", "-lt", help="Which of encoder, decoder and output layer share their embeddings."
+    )
+    dropout: float = option(0.1, "-dr", help="Dropout on embeddings, between layers and on the output.", **_PROBABILITY)
+    input_dropout: float = option(0.0, "-idr", help="Share of context tokens made unknown.", **_PROBABILITY)
+
+
+class TransformerShape(Options):
+    """Transformer network"""
+
+    scope = Scope.ARCHITECTURE
+
+    variant: Literal["aiayn", "xlm", "prelayernorm"] = option(
+        "aiayn", help="Layer norm after each block; the same and on embeddings; or before each block."
+    )
+    layers: int = option(2, "--n-layers", "-nl", minimum=1, help="Layers in the encoder and in the decoder.")
+    encoder_layers: int | None = option(None, "--n-encoder-layers", "-nel", limit=True, help="Overrides --n-layers.")
+    decoder_layers: int | None = option(None, "--n-decoder-layers", "-ndl", limit=True, help="Overrides --n-layers.")
+    embedding_size: int = option(256, "-esz", minimum=2, help="Width of the model.")
+    ffn_size: int = option(512, "-hid", minimum=1, help="Width of the feed-forward layers.")
+    heads: int = option(4, "--n-heads", minimum=1, help="Attention heads.")
+    activation: Literal["relu", "gelu"] = option("relu", help="The feed-forward layers' non-linearity.")
+    positions: int = option(1024, "--n-positions", minimum=1, help="Most tokens in a context or a label.")
+    learn_positional_embeddings: bool = option(False, help="Learn positions in place of fixed sinusoids.")
+    embeddings_scale: bool = option(True, help="Multiply embeddings by the root of their width.")
+    dropout: float = option(0.0, help="Dropout on embeddings and on each block's output.", **_PROBABILITY)
+    attention_dropout: float = option(0.0, help="Dropout on attention weights.", **_PROBABILITY)
+    relu_dropout: float = option(0.0, help="Dropout inside the feed-forward layers.", **_PROBABILITY)
+
+    def check(self) -> None:
+        if self.embedding_size % self.heads:
+            raise UserError(f"--embedding-size {self.embedding_size} must be a multiple of --n-heads {self.heads}.")
+        if self.embedding_size % 2 and not self.learn_positional_embeddings:
+            raise UserError(f"--embedding-size must be even for sinusoidal positions, not {self.embedding_size}.")
+
+
+_SAMPLING = ("topk", "nucleus")
+
+
+class DecodingOptions(RunOptions):
+    """Decoding"""
+
+    inference: Literal["greedy", "beam", "topk", "nucleus"] = option(
+        "greedy", help="How a reply is chosen. --beam-size, --topk or --topp alone picks its own method."
+    )
+    beam_size: int = option(
+        1,
+        minimum=1,
+        implies=lambda size: {"inference": "beam"} if size > 1 else {},
+        help="Hypotheses for beam search, or samples of which the best is kept.",
+    )
+    topk: int = option(
+        10,
+        minimum=1,
+        implies=lambda k: {"inference": "topk"},
+        needs=("inference", ("topk",)),
+        help="Sample among this many likeliest tokens.",
+    )
+    topp: float = option(
+        0.9,
+        above=0,
+        maximum=1,
+        implies=lambda p: {"inference": "nucleus"},
+        needs=("inference", ("nucleus",)),
+        help="Sample among the likeliest tokens that hold this much probability.",
+    )
+    temperature: float = option(1.0, above=0, needs=("inference", ("beam", *_SAMPLING)), help="Divides the logits.")
+    min_length: int = option(1, "--beam-min-length", minimum=0, help="Fewest tokens in a reply.")
+    length_penalty: float = option(
+        0.65, "--beam-length-penalty", help="Exponent of the length by which a reply's score is divided."
+    )
+    block_ngram: int | None = option(None, "--beam-block-ngram", limit=True, help="Repeat no n-gram of this size.")
+    context_block_ngram: int | None = option(
+        None, "--beam-context-block-ngram", limit=True, help="Copy no n-gram of this size from the context."
+    )
+    block_full_context: bool = option(
+        True,
+        "--beam-block-full-context",
+        needs=("beam_context_block_ngram", None),
+        help="Block n-grams from the truncated part of the context too.",
+    )
+
+    @property
+    def samples(self) -> bool:
+        return self.inference in _SAMPLING
+
+    def check(self) -> None:
+        if self.inference == "greedy" and self.beam_size > 1:
+            raise UserError("--beam-size does nothing with --inference greedy. Drop it, or use --inference beam.")

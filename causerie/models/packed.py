@@ -1,0 +1,56 @@
+"""Sequences end to end, without padding. Only attention and recurrence ever see them as a rectangle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Packed:
+    tokens: Tensor
+    """(tokens,)"""
+    rows: Tensor
+    """(tokens,): the sequence that each token belongs to."""
+    positions: Tensor
+    """(tokens,): each token's place in its sequence."""
+    slots: Tensor
+    """(tokens,): each token's place in the flattened rectangle."""
+    lengths: Tensor
+    """(batch,), always on the CPU."""
+    mask: Tensor
+    """(batch, time): true where the rectangle holds a token."""
+
+    @classmethod
+    def of(cls, sequences: Sequence[np.ndarray], device: torch.device) -> "Packed":
+        lengths = np.array([len(sequence) for sequence in sequences])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        rows, positions = mask.nonzero()
+        columns = np.stack([np.concatenate(sequences), rows, positions, rows * mask.shape[1] + positions])
+        tokens, on_rows, on_positions, slots = torch.from_numpy(columns).to(device, non_blocking=device.type == "cuda")
+        return cls(tokens, on_rows, on_positions, slots, torch.from_numpy(lengths), torch.from_numpy(mask).to(device))
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.tokens) == self.mask.numel()
+
+    def pad(self, flat: Tensor) -> Tensor:
+        """(tokens, ...) to (batch, time, ...), with zeros for padding."""
+        if not self.is_full:
+            flat = flat.new_zeros(self.mask.numel(), *flat.shape[1:]).index_copy_(0, self.slots, flat)
+        return flat.unflatten(0, self.mask.shape)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        """(batch, time, ...) to (tokens, ...)."""
+        flat = padded.flatten(0, 1)
+        return flat if self.is_full else flat.index_select(0, self.slots)
+
+    def shifted(self, first: int) -> Tensor:
+        """(tokens,): the token before each one, as a decoder reads it."""
+        return self.tokens.roll(1).masked_fill(self.positions == 0, first)
+
+    def sum_rows(self, values: Tensor) -> Tensor:
+        """(tokens,) to (batch,)."""
+        return self.pad(values).sum(1)

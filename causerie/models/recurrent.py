@@ -1,0 +1,69 @@
+"""Recurrent layers over whole padded sequences, with each row's state taken at its true end."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+CELLS: dict[str, type[nn.LSTM] | type[nn.GRU] | type[nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
+
+RecurrentState = tuple[Tensor, ...]
+"""(layers * directions, batch, hidden): the hidden state and, for an LSTM, the cell state."""
+
+# Saturates a sigmoid to exactly 0 or 1 in float32.
+_SHUT = 1e4
+
+
+def advance(rnn: nn.RNNBase, inputs: Tensor, state: RecurrentState) -> tuple[Tensor, RecurrentState]:
+    """Run any kind of cell on from `state`."""
+    outputs, new = rnn(inputs, state if isinstance(rnn, nn.LSTM) else state[0])
+    return outputs, new if isinstance(new, tuple) else (new,)
+
+
+def read_padded(rnn: nn.RNNBase, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, RecurrentState]:
+    """Outputs and final states for (batch, time, features). Outputs at padding are arbitrary but finite."""
+    if isinstance(rnn, nn.LSTM) and inputs.is_cpu:
+        return _read_with_shut_gates(rnn, inputs, lengths)
+    return read_packed(rnn, inputs, lengths)
+
+
+def read_packed(rnn: nn.RNNBase, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, RecurrentState]:
+    """torch's own way, and the reference for `read_padded`."""
+    packed, state = rnn(pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False))
+    return pad_packed_sequence(packed, batch_first=True)[0], state if isinstance(state, tuple) else (state,)
+
+
+def _read_with_shut_gates(rnn: nn.LSTM, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, RecurrentState]:
+    """Packed sequences miss oneDNN's fused LSTM, which is several times faster but knows no lengths.
+
+    So each layer gets one more input, 1 at padding, whose weights shut the input gate and open the forget
+    gate. The cell state then crosses padding unchanged, in either direction.
+    """
+    batch, time, _ = inputs.shape
+    size, directions = rnn.hidden_size, 1 + rnn.bidirectional
+    padding = (torch.arange(time)[:, None] >= lengths).to(inputs.dtype)[..., None]
+    gates = torch.tensor([-_SHUT, _SHUT, 0, 0]).repeat_interleave(size)[:, None]
+    zeros = inputs.new_zeros(directions, batch, size)
+    outputs, hiddens, cells = inputs.transpose(0, 1), [], []
+    for layer in range(rnn.num_layers):
+        weights: list[Tensor] = []
+        for input_weight, *others in rnn.all_weights[layer * directions : (layer + 1) * directions]:
+            weights += [torch.cat([input_weight, gates], 1), *others]
+        if layer:
+            outputs = functional.dropout(outputs, rnn.dropout, rnn.training)
+        outputs, _, cell = torch.lstm(
+            torch.cat([outputs, padding], 2),
+            (zeros, zeros),
+            weights,
+            True,
+            1,
+            0.0,
+            rnn.training,
+            rnn.bidirectional,
+            False,
+        )
+        hiddens.append(outputs[lengths - 1, torch.arange(batch), :size])
+        if rnn.bidirectional:
+            hiddens.append(outputs[0, :, size:])
+        cells.append(cell)
+    return outputs.transpose(0, 1), (torch.stack(hiddens), torch.cat(cells))

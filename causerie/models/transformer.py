@@ -1,0 +1,227 @@
+"""The encoder-decoder transformer, in ParlAI's three variants.
+
+States are flat, (tokens, width), so that linear layers do no work on padding.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from causerie.core.reserved import START
+from causerie.models.head import Head
+from causerie.models.kv_cache import KeyValueCache
+from causerie.models.linear import Linear
+from causerie.models.network import DecodingState, GeneratorNetwork
+from causerie.models.options import TransformerShape
+from causerie.models.packed import Packed
+
+
+class EncodedContext(NamedTuple):
+    keys_values: list[Tensor]
+    """For each decoder layer, (2, batch, heads, time, head size)."""
+    mask: Tensor | None
+    """(batch, 1, 1, time), or None without padding."""
+
+    def select(self, rows: Tensor) -> "EncodedContext":
+        return EncodedContext(
+            [layer[:, rows] for layer in self.keys_values], None if self.mask is None else self.mask[rows]
+        )
+
+
+class Attention(nn.Module):
+    """Looks from a sequence at itself, or at a context through `read`."""
+
+    def __init__(self, shape: TransformerShape, *, at_itself: bool) -> None:
+        super().__init__()
+        width = shape.embedding_size
+        self.heads = shape.heads
+        self.dropout = shape.attention_dropout
+        # One product gives queries, keys and values where all three come from the same states.
+        self.project = Linear(width, 3 * width if at_itself else width)
+        self.project_context = None if at_itself else Linear(width, 2 * width)
+        self.output = Linear(width, width)
+        for layer in filter(None, (self.project, self.project_context, self.output)):
+            nn.init.normal_(layer.weight, std=width**-0.5)
+
+    def over(self, sequences: Packed, states: Tensor, *, causal: bool) -> Tensor:
+        queries, keys, values = self._by_head(sequences.pad(self.project(states)), 3)
+        mask = None if causal else _key_mask(sequences)
+        return self.output(sequences.unpad(self._attend(queries, keys, values, mask, causal)))
+
+    def step(self, cache: KeyValueCache, states: Tensor) -> Tensor:
+        projected = self._by_head(self.project(states)[:, None], 3)
+        keys, values = cache.extend(projected[1:])
+        return self.output(self._attend(projected[0], keys, values)[:, 0])
+
+    def read(self, contexts: Packed, states: Tensor) -> Tensor:
+        assert self.project_context is not None
+        return self._by_head(contexts.pad(self.project_context(states)), 2)
+
+    def at_context(self, labels: Packed | None, keys_values: Tensor, mask: Tensor | None, states: Tensor) -> Tensor:
+        """Without `labels`, a dialog's hypotheses are the queries, so they share one copy of its context."""
+        queries = self.project(states)
+        queries = labels.pad(queries) if labels else queries.unflatten(0, (keys_values.shape[1], -1))
+        keys, values = keys_values
+        found = self._attend(self._by_head(queries, 1)[0], keys, values, mask)
+        return self.output(labels.unpad(found) if labels else found.flatten(0, 1))
+
+    def _by_head(self, padded: Tensor, parts: int) -> Tensor:
+        """(batch, time, parts * width) to (parts, batch, heads, time, head size)."""
+        return padded.unflatten(2, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None, causal: bool = False
+    ) -> Tensor:
+        """Gives (batch, time, width)."""
+        dropout = self.dropout if self.training else 0.0
+        found = functional.scaled_dot_product_attention(queries, keys, values, mask, dropout, causal)
+        return found.transpose(1, 2).flatten(2)
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: TransformerShape, *, in_decoder: bool) -> None:
+        super().__init__()
+        width = shape.embedding_size
+        self.shape = shape
+        self.self_attention = Attention(shape, at_itself=True)
+        self.self_attention_norm = nn.LayerNorm(width)
+        if in_decoder:
+            self.context_attention = Attention(shape, at_itself=False)
+            self.context_attention_norm = nn.LayerNorm(width)
+        self.expand = Linear(width, shape.ffn_size)
+        self.contract = Linear(shape.ffn_size, width)
+        self.feed_forward_norm = nn.LayerNorm(width)
+        nn.init.xavier_uniform_(self.expand.weight)
+        nn.init.xavier_uniform_(self.contract.weight)
+
+    def forward(
+        self,
+        states: Tensor,
+        attend_to_self: Callable[[Tensor], Tensor],
+        attend_to_context: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        states = self._residual(states, attend_to_self, self.self_attention_norm)
+        if attend_to_context:
+            states = self._residual(states, attend_to_context, self.context_attention_norm)
+        return self._residual(states, self._feed_forward, self.feed_forward_norm)
+
+    def _feed_forward(self, states: Tensor) -> Tensor:
+        inner = self.expand(states)
+        inner = inner.relu_() if self.shape.activation == "relu" else functional.gelu(inner)
+        return self.contract(functional.dropout(inner, self.shape.relu_dropout) if self.training else inner)
+
+    def _residual(self, states: Tensor, block: Callable[[Tensor], Tensor], norm: nn.LayerNorm) -> Tensor:
+        norm_first = self.shape.variant == "prelayernorm"
+        change = block(norm(states) if norm_first else states)
+        states = states + (functional.dropout(change, self.shape.dropout) if self.training else change)
+        return states if norm_first else norm(states)
+
+
+class Stack(nn.Module):
+    """The encoder or the decoder."""
+
+    def __init__(self, shape: TransformerShape, depth: int, *, is_decoder: bool) -> None:
+        super().__init__()
+        width = shape.embedding_size
+        self.shape = shape
+        self.is_decoder = is_decoder
+        self.positions: Tensor
+        if shape.learn_positional_embeddings:
+            self.positions = nn.Parameter(torch.randn(shape.positions, width) * width**-0.5)
+        else:
+            self.register_buffer("positions", _sinusoids(shape.positions, width))
+        self.norm = nn.Identity() if shape.variant == "aiayn" else nn.LayerNorm(width)
+        self.layers = nn.ModuleList(Layer(shape, in_decoder=is_decoder) for _ in range(depth))
+
+    def enter(self, embedded: Tensor, positions: Tensor | int) -> Tensor:
+        if self.shape.embeddings_scale:
+            embedded = embedded * self.shape.embedding_size**0.5
+        placed = self.positions[positions] if isinstance(positions, int) else self.positions.index_select(0, positions)
+        if self.shape.variant != "xlm":
+            states = embedded + placed
+        else:
+            # ParlAI's two sides differ here, and its checkpoints depend on that.
+            states = self.norm(embedded) + placed if self.is_decoder else self.norm(embedded + placed)
+        return functional.dropout(states, self.shape.dropout) if self.training else states
+
+    def leave(self, states: Tensor) -> Tensor:
+        return self.norm(states) if self.shape.variant == "prelayernorm" else states
+
+
+class Transformer(GeneratorNetwork[EncodedContext]):
+    def __init__(self, shape: TransformerShape, vocabulary_size: int) -> None:
+        super().__init__()
+        self.embeddings = nn.Embedding(vocabulary_size, shape.embedding_size)
+        nn.init.normal_(self.embeddings.weight, std=shape.embedding_size**-0.5)
+        self.encoder = Stack(shape, shape.encoder_layers or shape.layers, is_decoder=False)
+        self.decoder = Stack(shape, shape.decoder_layers or shape.layers, is_decoder=True)
+
+    @property
+    def head(self) -> Head:
+        return Head(self.embeddings.weight, None, banned=START)
+
+    def encode(self, contexts: Packed) -> EncodedContext:
+        states = self.encoder.enter(self.embeddings(contexts.tokens), contexts.positions)
+        for layer in _layers(self.encoder):
+            states = layer(states, partial(layer.self_attention.over, contexts, causal=False))
+        states = self.encoder.leave(states)
+        keys_values = [layer.context_attention.read(contexts, states) for layer in _layers(self.decoder)]
+        return EncodedContext(keys_values, _key_mask(contexts))
+
+    def decode(self, memory: EncodedContext, labels: Packed, owners: Tensor | None = None) -> Tensor:
+        if owners is not None:
+            memory = memory.select(owners)
+        states = self.decoder.enter(self.embeddings(labels.shifted(START)), labels.positions)
+        for layer, keys_values in zip(_layers(self.decoder), memory.keys_values, strict=True):
+            states = layer(
+                states,
+                partial(layer.self_attention.over, labels, causal=True),
+                partial(layer.context_attention.at_context, labels, keys_values, memory.mask),
+            )
+        return self.decoder.leave(states)
+
+    def begin(self, memory: EncodedContext, hypotheses: int, max_tokens: int) -> DecodingState:
+        return _TransformerState(self, memory, max_tokens)
+
+
+class _TransformerState(DecodingState):
+    def __init__(self, network: Transformer, memory: EncodedContext, max_tokens: int) -> None:
+        self._network = network
+        self._memory = memory
+        self._layers = _layers(network.decoder)
+        self._caches = [KeyValueCache(max_tokens) for _ in self._layers]
+
+    def step(self, tokens: Tensor) -> Tensor:
+        decoder, memory = self._network.decoder, self._memory
+        states = decoder.enter(self._network.embeddings(tokens.flatten()), self._caches[0].length)
+        for layer, cache, keys_values in zip(self._layers, self._caches, memory.keys_values, strict=True):
+            states = layer(
+                states,
+                partial(layer.self_attention.step, cache),
+                partial(layer.context_attention.at_context, None, keys_values, memory.mask),
+            )
+        return decoder.leave(states)
+
+    def select(self, rows: Tensor, dialogs: Tensor | None) -> None:
+        for cache in self._caches:
+            cache.select(rows)
+        if dialogs is not None:
+            self._memory = self._memory.select(dialogs)
+
+
+def _layers(stack: Stack) -> list[Layer]:
+    return [layer for layer in stack.layers if isinstance(layer, Layer)]
+
+
+def _key_mask(sequences: Packed) -> Tensor | None:
+    return None if sequences.is_full else sequences.mask[:, None, None]
+
+
+def _sinusoids(count: int, width: int) -> Tensor:
+    wavelengths = 10000 ** (torch.arange(0, width, 2, dtype=torch.float64) / width)
+    angles = torch.arange(count)[:, None] / wavelengths
+    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1).float()
