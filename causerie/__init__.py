@@ -1,0 +1,78 @@
+"""Train, evaluate and talk to dialog models.
+
+Names are imported on first use, so `import causerie` is instant and does not load torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from causerie.core.version import VERSION
+
+if TYPE_CHECKING:
+    from causerie.agents.agent import Agent, BatchAgent
+    from causerie.cli.commands.build_dict import BuildDict
+    from causerie.cli.commands.display_data import DisplayData
+    from causerie.cli.commands.display_model import DisplayModel
+    from causerie.cli.commands.eval_model import EvalModel
+    from causerie.cli.commands.interactive import Interactive
+    from causerie.cli.commands.train_model import TrainModel
+    from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher
+    from causerie.core.batch import Batch, Replies
+    from causerie.core.dialog import Dialog
+    from causerie.core.errors import MissingSplit, UserError
+    from causerie.core.message import Message
+    from causerie.core.options import Options, option
+    from causerie.core.registry import register_agent, register_teacher
+    from causerie.teachers.dialog import DialogTeacher
+
+__version__ = VERSION
+
+_HOMES = {
+    "agents.agent": ("Agent", "BatchAgent"),
+    "cli.commands.build_dict": ("BuildDict",),
+    "cli.commands.display_data": ("DisplayData",),
+    "cli.commands.display_model": ("DisplayModel",),
+    "cli.commands.eval_model": ("EvalModel",),
+    "cli.commands.interactive": ("Interactive",),
+    "cli.commands.train_model": ("TrainModel",),
+    "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher"),
+    "core.batch": ("Batch", "Replies"),
+    "core.dialog": ("Dialog",),
+    "core.errors": ("MissingSplit", "UserError"),
+    "core.message": ("Message",),
+    "core.options": ("Options", "option"),
+    "core.registry": ("register_agent", "register_teacher"),
+    "teachers.dialog": ("DialogTeacher",),
+}
+
+__all__ = [
+    "Agent",
+    "Batch",
+    "BatchAgent",
+    "BuildDict",
+    "Dialog",
+    "DialogTeacher",
+    "DisplayData",
+    "DisplayModel",
+    "EvalModel",
+    "Interactive",
+    "Message",
+    "MissingSplit",
+    "Options",
+    "Replies",
+    "TrainModel",
+    "UserError",
+    "create_agent",
+    "create_agent_from_model_file",
+    "create_teacher",
+    "option",
+    "register_agent",
+    "register_teacher",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"causerie.{module}"), name)
+    raise AttributeError(f"module 'causerie' has no attribute {name!r}")

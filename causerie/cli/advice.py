@@ -1,0 +1,70 @@
+"""What to say about a flag that exists, but not here: in ParlAI, or for another command, model or task."""
+
+from causerie.cli.index import COMMANDS, find_command
+from causerie.core.options import Options, all_flags
+from causerie.core.registry import AGENTS, TEACHERS
+
+_PARLAI_ONLY = {
+    "data is memory-mapped and batches cost next to nothing to build, so drop it.": "num_workers",
+    "evaluation always groups examples by length, so drop it.": "eval_dynamic_batching",
+    "use --tensorboard-log, or read MODEL_FILE.trainstats.": (
+        "wandb_log wblog wandb_name wandb_project wandb_entity wandb_log_model clearml_log clearmllog "
+        "clearml_project_name clearmlproject clearml_task_name clearmltask"
+    ),
+    "--fp16 true is all that mixed precision needs.": "fp16_impl force_fp16_tokens",
+    "a model trains on one device; choose it with --gpu or --device.": "model_parallel data_parallel",
+    "to save memory, lower --batchsize and raise --update-freq.": "checkpoint_activations",
+    "embeddings are learnt from scratch, or taken from --init-model.": "embedding_type emb embedding_projection embp",
+    "the reserved tokens are always __null__, __start__, __end__ and __unk__; add others with --special-tok-lst.": (
+        "dict_nulltoken dict_starttoken dict_endtoken dict_unktoken"
+    ),
+    "choose with --dict-tokenizer, and reuse a dictionary with --dict-file.": (
+        "dict_class dict_initpath dict_language dict_max_ngram_size dict_textfields bpe_debug bpe_dropout"
+    ),
+    "decoding is chosen with --inference greedy, beam, topk or nucleus.": (
+        "beam_delay lambda_decay omega_bound p_reset verbose_topk"
+    ),
+    "n-grams are blocked with --beam-block-ngram and --beam-context-block-ngram, on any device.": (
+        "beam_block_list_filename gpu_beam_blocking"
+    ),
+    "choose metrics with --metrics.": (
+        "compute_tokenized_bleu area_under_curve_digits auc area_under_curve_class auclass"
+    ),
+    "seq2seq has one softmax, a decoder of its own, and attends after the recurrence; see --attention.": (
+        "attention_length attl attention_time decoder dec numsoftmax soft"
+    ),
+    "the transformer always shares its embeddings and has no segments or output scale, so drop it.": (
+        "n_segments output_scaling share_word_embeddings learn_embeddings"
+    ),
+    "see --optimizer for the optimisers, and --betas, --adam-eps and --momentum for their settings.": (
+        "nus nu adafactor_eps"
+    ),
+    "change examples in a teacher of your own, a subclass of causerie.DialogTeacher.": "mutators hide_labels",
+    "use --seed.": "teacher_seed",
+    "data is kept under --datapath.": "download_path",
+    "no built-in model reads images.": "image_mode image_size image_cropsize",
+    "to chat, run causerie interactive; it needs no such flag.": (
+        "interactive_mode i interactive_task it display_prettify local_human_candidates_file fixedCands"
+    ),
+    "to see a model's replies, use display_model.": "ignore_agent_reply",
+    "to have a generator rank an example's candidates, use --rank-candidates true.": (
+        "candidates cands eval_candidates ecands"
+    ),
+    "it always replies with the first label.": "return_one_random_answer cant_answer_percent cant_answer_message",
+}
+PARLAI_ONLY = {name: advice for advice, names in _PARLAI_ONLY.items() for name in names.split()}
+
+
+def advise(name: str) -> str | None:
+    if name in PARLAI_ONLY:
+        return PARLAI_ONLY[name]
+    if commands := [command for command in COMMANDS if _has(find_command(command).options, name)]:
+        return f"it is an option of {' and '.join(commands)}."
+    for flag, registry in (("--task", TEACHERS), ("--model", AGENTS)):
+        if owners := [entry for entry in registry.built_in if _has(registry.find(entry).options, name)]:
+            return f"it goes with {flag} {' or '.join(owners)}."
+    return None
+
+
+def _has(options: Options, name: str) -> bool:
+    return any(name in flag.spellings for flag in all_flags(options))

@@ -1,0 +1,156 @@
+"""What every command does first: turn what the user gave into checked options and the tasks they name."""
+
+import contextlib
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from causerie.cli.console import console_logging
+from causerie.cli.options_file import read_options_file
+from causerie.core.errors import UserError
+from causerie.core.flag import Scope
+from causerie.core.options import Options, option
+from causerie.core.settings import Settings
+from causerie.teachers.catalogue import TaskSpec, build_teacher, parse_tasks
+from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions
+from causerie.teachers.teacher import Teacher
+
+log = logging.getLogger(__name__)
+
+
+class GeneralOptions(Options):
+    """General"""
+
+    scope = Scope.COMMAND
+
+    init_opt: str | None = option(None, "-o", help="A JSON or YAML file of options. Flags override it.")
+    allow_missing_init_opts: bool = option(
+        False, needs=("init_opt", None), help="Pass over options in that file that do not apply here."
+    )
+    loglevel: Literal["debug", "info", "warn", "error"] = option("info", help="The least important news to print.")
+    debug: bool = option(False, help="Show a traceback with every error.")
+
+
+class Command(ABC):
+    options: Any
+    """On the class, the defaults; on an instance that has been resolved, the values."""
+    settings: Settings
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.cleanup = contextlib.ExitStack()
+        """Whatever is entered here is closed when the command ends."""
+        self._given = given
+        general = Settings([GeneralOptions()])
+        general.give(_known_to(general, given))
+        path = general.values["init_opt"]
+        self._from_file = read_options_file(path) if path else {}
+
+    @classmethod
+    def main(cls, **options: Any) -> Any:
+        """Run the command. Keywords are its flags, under any of their names. Mistakes raise `UserError`."""
+        command = cls(options)
+        with console_logging(command.peek()["loglevel"]), command.cleanup:
+            command.resolve()
+            return command.run()
+
+    @abstractmethod
+    def run(self) -> Any: ...
+
+    def peek(self, *more: Options) -> dict[str, Any]:
+        """The command's own options, which say what else has options: the model and the tasks."""
+        settings = Settings([type(self).options, *more])
+        self._inherit(settings)
+        settings.give(_known_to(settings, self._from_file))
+        settings.give(_known_to(settings, self._given))
+        return settings.values
+
+    def groups(self) -> list[Options]:
+        """The defaults of everything that takes part."""
+        early = self.peek()
+        specs = [spec for key in ("task", "evaltask") if early.get(key) is not None for spec in parse_tasks(early[key])]
+        return [type(self).options, *dict.fromkeys(spec.teacher_class.options for spec in specs)]
+
+    def resolve(self) -> None:
+        self.settings = Settings(self.groups(), _advise)
+        self._suggest(self.settings)
+        self._inherit(self.settings)
+        self._give_options_file()
+        self.settings.give(self._given)
+        self.settings.check()
+        self.options = self.settings.build(type(self).options)
+
+    def teacher(
+        self,
+        tasks: TaskOptions,
+        datatype: Datatype,
+        *,
+        whole_file: bool = False,
+        marking: MarkingOptions | None = None,
+        weights: Sequence[str] = (),
+        optional: bool = False,
+    ) -> Teacher:
+        template = Task(
+            name="",
+            datatype=datatype,
+            whole_file=whole_file,
+            datapath=tasks.data_folder,
+            marking=marking or MarkingOptions(),
+        )
+        return build_teacher(required_tasks(tasks), self.settings, template, weights, optional=optional)
+
+    def protect_inputs(self, *output_keys: str) -> None:
+        """Refuse to write over a file that another option names."""
+        values = self.settings.values
+        for key in output_keys:
+            for other, value in values.items():
+                named = value.split(",") if isinstance(value, str) and other != key and values[key] else ()
+                if any(
+                    os.path.exists(name) and os.path.realpath(name) == os.path.realpath(values[key]) for name in named
+                ):
+                    flags = self.settings.flags
+                    raise UserError(
+                        f"{flags[key].name} would overwrite the file of {flags[other].name}. Choose another."
+                    )
+
+    def _suggest(self, settings: Settings) -> None:  # noqa: B027
+        """Put in the defaults that depend on what takes part."""
+
+    def _inherit(self, settings: Settings) -> None:  # noqa: B027
+        """Put in saved values, which rank between the defaults and the user's own."""
+
+    def _give_options_file(self) -> None:
+        early, known = self.peek(), _known_to(self.settings, self._from_file)
+        surplus = [name for name in self._from_file if name not in known]
+        if surplus and early["allow_missing_init_opts"]:
+            log.warning("Passing over these options in %s: %s.", early["init_opt"], ", ".join(surplus))
+        try:
+            self.settings.give(known if early["allow_missing_init_opts"] else self._from_file, explicit=False)
+        except UserError as error:
+            hint = " --allow-missing-init-opts true passes over such options." if surplus else ""
+            raise UserError(f"In --init-opt {early['init_opt']}: {error}{hint}") from None
+
+
+def required_tasks(tasks: TaskOptions) -> list[TaskSpec]:
+    if tasks.task is None:
+        raise UserError("No task is given. Name one with --task, such as --task chitchat.")
+    return parse_tasks(tasks.task)
+
+
+def require_labels(teacher: Teacher) -> Teacher:
+    for corpus in teacher.corpora:
+        if not corpus.labelled.any():
+            split = teacher.task.datatype.split
+            raise UserError(f"The {split} data of {corpus.name} has no examples with labels. See it with display_data.")
+    return teacher
+
+
+def _known_to(settings: Settings, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if settings.knows(name)}
+
+
+def _advise(name: str) -> str | None:
+    from causerie.cli.advice import advise
+
+    return advise(name)

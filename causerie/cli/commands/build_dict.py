@@ -1,0 +1,55 @@
+"""`causerie build_dict`"""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from causerie.cli.command import Command, GeneralOptions
+from causerie.core.errors import UserError
+from causerie.core.options import RunOptions, option
+from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.dictionary import obtain_tokenizer
+from causerie.data.tokenizers.options import DictionaryOptions
+from causerie.teachers.task import Datatype, TaskOptions
+
+log = logging.getLogger(__name__)
+
+
+class BuildDictOptions(RunOptions):
+    """Source and destination"""
+
+    datatype: str | None = option(None, "-dt", help="The split to read. Default: train, or all of a lone file.")
+    model_file: str | None = option(None, "-mf", help="Write MODEL_FILE.dict, which train_model then uses.")
+    dictionary: DictionaryOptions = DictionaryOptions()
+    tasks: TaskOptions = TaskOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class BuildDict(Command):
+    """`BuildDict.main(...)` returns the tokenizer."""
+
+    options: BuildDictOptions = BuildDictOptions()
+
+    def run(self) -> Tokenizer:
+        options = self.options
+        path = self._path()
+        if path is None:
+            raise UserError("There is nowhere to write the dictionary. Give --dict-file or --model-file.")
+        if Path(path).exists():
+            log.warning("%s exists already and is left as it is. Delete it to build it again.", path)
+        first = Datatype.parse(options.datatype or "train")
+        whole_file = not (options.datatype or options.dictionary.include_valid or options.dictionary.include_test)
+        tokenizer = obtain_tokenizer(
+            replace(options.dictionary, file=path),
+            lambda split: (
+                self.teacher(
+                    options.tasks, first if split == "train" else Datatype(split), whole_file=whole_file
+                ).corpora
+            ),
+        )
+        print(f"{path} holds {len(tokenizer)} tokens.")
+        return tokenizer
+
+    def _path(self) -> str | None:
+        options = self.options
+        return options.dictionary.file or (options.model_file and f"{options.model_file}.dict")

@@ -1,0 +1,100 @@
+"""`causerie eval_model`"""
+
+import logging
+import time
+from typing import Any
+
+from causerie.cli.command import require_labels
+from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order
+from causerie.core.fingerprint import file_fingerprint
+from causerie.core.metrics import Report
+from causerie.core.options import option
+from causerie.core.version import VERSION
+from causerie.runtime.files import prepare_output, write_json
+from causerie.scoring.definitions import definitions_for
+from causerie.teachers.teacher import Teacher
+from causerie.train.options import TensorBoardOptions
+from causerie.train.reporters import TensorBoardReporter
+from causerie.train.triggers import Counters
+from causerie.worlds.display import ExchangePrinter, format_report
+from causerie.worlds.exchange import EvaluationWorld, Watcher
+from causerie.worlds.transcript import Transcript, TranscriptOptions
+from causerie.worlds.world import Progress
+
+log = logging.getLogger(__name__)
+
+
+class EvalModelOptions(PassOptions):
+    num_examples: int | None = option(None, "-ne", "-n", limit=True, help="Examples to take from each task.")
+    display_examples: bool = option(False, "-d", help="Show each example with its reply.")
+    log_every_seconds: float | None = option(
+        10.0, "--log-every-n-secs", "-ltim", limit=True, help="Period of progress lines."
+    )
+    report_filename: str | None = option(None, "-rf", help="Write the options and the report here, as JSON.")
+    world_logs: str | None = option(None, help="Write every example with its reply and metrics here.")
+    transcript: TranscriptOptions = TranscriptOptions()
+    tensorboard: TensorBoardOptions = TensorBoardOptions()
+
+
+class EvalModel(EvaluationCommand):
+    """`EvalModel.main(...)` returns the report."""
+
+    options: EvalModelOptions = EvalModelOptions()
+
+    def run(self) -> Report:
+        options = self.options
+        self.protect_inputs("report_filename", "world_logs")
+        report_path = options.report_filename and prepare_output(options.report_filename, "--report-filename")
+        watchers = self._watchers()
+        board = TensorBoardReporter(options.tensorboard, self.settings.dump()) if options.tensorboard.enabled else None
+        teacher = require_labels(self.evaluation_teacher())
+        report = self.evaluation_world(teacher, options.num_examples).evaluate(*watchers)
+        print(f"Report for {teacher.task.name}:\n{format_report(report, micro=options.marking.aggregate_micro)}")
+        if report_path:
+            write_json(report_path, {"opt": self.settings.dump() | self._provenance(teacher, report), "report": report})
+        if board:
+            record = self.origin and self.origin.saved.record
+            board.evaluation(
+                teacher.task.datatype.split, Counters(**record["counters"]) if record else Counters(), report
+            )
+            board.close()
+        return report
+
+    def _watchers(self) -> list[Watcher]:
+        options, watchers = self.options, []
+        if options.log_every_seconds:
+            watchers.append(_progress_lines(options.log_every_seconds))
+        if options.display_examples:
+            printer = ExchangePrinter(options.view)
+            watchers.append(in_data_order(lambda each: printer.show(each.task, each.message, each.reply)))
+        if options.world_logs:
+            transcript = Transcript(options.world_logs, "--world-logs", options.transcript, self.settings.dump())
+            self.cleanup.callback(transcript.close)
+            watchers.append(in_data_order(transcript.add))
+        return watchers
+
+    def _provenance(self, teacher: Teacher, report: Report) -> dict[str, Any]:
+        """What it takes to know later what was measured."""
+        return {
+            "datatype": self.options.datatype or "valid",
+            "causerie_version": VERSION,
+            "model_fingerprint": self.origin and file_fingerprint(self.origin.path),
+            "data_fingerprints": {corpus.name: corpus.fingerprint for corpus in teacher.corpora},
+            "aggregation": "micro" if self.options.marking.aggregate_micro else "macro",
+            "metric_definitions": definitions_for(report),
+        }
+
+
+def _progress_lines(period: float) -> Watcher:
+    examples, due = 0, None
+
+    def watch(world: EvaluationWorld, progress: Progress) -> None:
+        nonlocal examples, due
+        examples += progress.examples
+        now = time.monotonic()
+        if due is not None and now >= due:
+            log.info("Evaluated %d of %d examples.", examples, world.epoch_size)
+        if due is None or now >= due:
+            due = now + period
+
+    return watch

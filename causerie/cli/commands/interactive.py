@@ -1,0 +1,66 @@
+"""`causerie interactive`"""
+
+import itertools
+import random
+import sys
+from collections.abc import Iterator
+
+from causerie.agents.human import LEAVE, NEW_CONVERSATION, HumanAgent
+from causerie.cli.command import GeneralOptions
+from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.core.errors import UserError
+from causerie.core.options import RunOptions, option
+from causerie.teachers.task import Datatype, TaskOptions
+from causerie.worlds.interactive import InteractiveWorld
+from causerie.worlds.transcript import Transcript, TranscriptOptions
+
+
+class InteractiveOptions(RunOptions):
+    """Chat"""
+
+    persona: str | None = option(None, help="Pinned context for the model, with \\n between lines. --task draws one.")
+    single_turn: bool = option(False, help="Forget the conversation after each reply.")
+    seed: int | None = option(None, minimum=0, help="Seed for sampled replies and drawn personas.")
+    fields: tuple[str, ...] = option((), "--display-add-fields", help="Fields of replies to show, such as beam_texts.")
+    outfile: str | None = option(None, help="Write the conversations here.")
+    model: ModelOptions = ModelOptions()
+    tasks: TaskOptions = TaskOptions()
+    transcript: TranscriptOptions = TranscriptOptions()
+    general: GeneralOptions = GeneralOptions()
+
+    def check(self) -> None:
+        if self.persona and self.tasks.task:
+            raise UserError("--persona and --task both give the model a persona. Give only one of them.")
+
+
+class Interactive(ModelCommand):
+    options: InteractiveOptions = InteractiveOptions()
+
+    def run(self) -> None:
+        options, transcript = self.options, None
+        self.require_generation()
+        self.protect_inputs("outfile")
+        if options.outfile:
+            transcript = Transcript(options.outfile, "--outfile", options.transcript, self.settings.dump())
+            self.cleanup.callback(transcript.close)
+        if options.seed is not None:
+            random.seed(options.seed)
+        personas, agent, human = self._personas(), self.load_agent(), HumanAgent()
+        if sys.stdin.isatty():
+            print(f"Type {NEW_CONVERSATION} to start a new conversation, and {LEAVE} to leave.")
+        world = InteractiveWorld(
+            human, agent, personas, transcript=transcript, single_turn=options.single_turn, fields=options.fields
+        )
+        while not human.has_left:
+            world.parley()
+
+    def _personas(self) -> Iterator[str]:
+        options = self.options
+        if options.tasks.task is None:
+            return itertools.repeat((options.persona or "").replace("\\n", "\n"))
+        corpora = self.teacher(options.tasks, Datatype("valid"), whole_file=True).corpora
+        openings = (corpus.dialog(row) for corpus in corpora for row in corpus.episode_offsets[:-1].tolist())
+        personas = [opening.pinned for opening in openings if opening.pinned]
+        if not personas:
+            print(f"{options.tasks.task} has no personas, so the model gets none.", file=sys.stderr)
+        return (random.choice(personas or [""]) for _ in itertools.count())

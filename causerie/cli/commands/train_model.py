@@ -1,0 +1,101 @@
+"""`causerie train_model`"""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from causerie.cli.command import GeneralOptions
+from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
+from causerie.core.errors import UserError
+from causerie.core.flag import Scope
+from causerie.core.metrics import Report
+from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.settings import Settings
+from causerie.runtime.options import OptimizerOptions
+from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
+from causerie.train.options import BatchOptions, LoopOptions
+from causerie.worlds.transcript import TranscriptOptions
+
+log = logging.getLogger(__name__)
+
+
+class TrainModelOptions(RunOptions):
+    """Training"""
+
+    init_model: str | None = option(
+        None, "-im", scope=Scope.COMMAND, help="Start from this model's weights, architecture and dictionary."
+    )
+    load_from_checkpoint: bool = option(
+        True, "-lfc", scope=Scope.COMMAND, help="Resume from MODEL_FILE.checkpoint if it exists."
+    )
+    datatype: str = option("train", "-dt", help="train, or train:ordered to keep the order of the data.")
+    seed: int = option(0, minimum=0, below=2**63, help="Seed of the weights, the order of the data and dropout.")
+    world_logs: str | None = option(None, help="Write the final test dialogs here, with replies and metrics.")
+    final_extra_opt: str | None = option(
+        None, help="An options file, with a datatype, for one more eval_model at the end."
+    )
+    model: ModelOptions = ModelOptions()
+    tasks: TaskOptions = TaskOptions()
+    mix: MixOptions = MixOptions()
+    batches: BatchOptions = BatchOptions()
+    optimizer: OptimizerOptions = OptimizerOptions()
+    loop: LoopOptions = LoopOptions()
+    marking: MarkingOptions = MarkingOptions()
+    transcript: TranscriptOptions = TranscriptOptions()
+    general: GeneralOptions = GeneralOptions()
+
+    def check(self) -> None:
+        if not Datatype.parse(self.datatype).training:
+            raise UserError(f"--datatype must be train or train:ordered for training, not {self.datatype}.")
+
+
+class TrainModel(ModelCommand):
+    """`TrainModel.main(...)` returns the best model's reports on the validation and the test data."""
+
+    options: TrainModelOptions = TrainModelOptions()
+    default_model = "seq2seq"
+
+    def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
+        """The latest state wins: the checkpoint, then the best model, then `--init-model`."""
+        from causerie.train.run_files import exclusive_use, latest_checkpoint
+
+        if model_file := early["model_file"]:
+            self.cleanup.enter_context(exclusive_use(model_file))
+            if early["load_from_checkpoint"] and (checkpoint := latest_checkpoint(Path(model_file))):
+                return Origin(*checkpoint, resumes=True)
+            if os.path.exists(model_file):
+                return Origin.read(model_file, "--model-file", resumes=True)
+        return Origin.read(early["init_model"], "--init-model") if early["init_model"] else None
+
+    def resolve(self) -> None:
+        from causerie.agents.trainable import TrainableAgent
+
+        super().resolve()
+        if not issubclass(self.agent_class, TrainableAgent):
+            for flag in all_flags(OptimizerOptions()):
+                if flag.key in self.settings.given:
+                    raise UserError(f"{flag.name} does nothing for {self.model_name}, which has no gradients. Drop it.")
+
+    def run(self) -> tuple[Report, Report]:
+        from causerie.cli.training import Training
+
+        return Training(self).run()
+
+    def _suggest(self, settings: Settings) -> None:
+        settings.suggest(self.agent_class.training_defaults)
+        if not self.origin and "dict_file" in settings.flags:
+            self._inherit_dictionary(settings)
+
+    def _inherit_dictionary(self, settings: Settings) -> None:
+        """A dictionary that exists decides how text is split. One built at MODEL_FILE.dict need not be named."""
+        from causerie.data.tokenizers.dictionary import recorded_options
+
+        early = self.peek(self.agent_class.options)
+        path = early["dict_file"] or (early["model_file"] and f"{early['model_file']}.dict")
+        if path and os.path.exists(path):
+            recorded = recorded_options(Path(path))
+            if early["dict_file"] or not recorded.get("is_copy"):
+                settings.suggest({"dict_file": path})
+                settings.inherit(recorded, path, Scope.ARCHITECTURE)

@@ -1,0 +1,57 @@
+"""Agents and teachers for hand-written loops, from the same options that the commands take."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from causerie.agents.agent import Agent
+from causerie.cli.command import Command, GeneralOptions
+from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.core.options import RunOptions, option
+from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions
+from causerie.teachers.teacher import Teacher
+
+
+class _AgentOptions(RunOptions):
+    model: ModelOptions = ModelOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class _CreateAgent(ModelCommand):
+    options: _AgentOptions = _AgentOptions()
+
+    def run(self) -> Agent:
+        return self.load_agent()
+
+
+class _TeacherOptions(RunOptions):
+    datatype: str | None = option(None, "-dt")
+    tasks: TaskOptions = TaskOptions()
+    marking: MarkingOptions = MarkingOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class _CreateTeacher(Command):
+    options: _TeacherOptions = _TeacherOptions()
+
+    def run(self) -> Teacher:
+        options = self.options
+        datatype = Datatype.parse(options.datatype or "train:ordered")
+        return self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
+
+
+def create_agent(**options: Any) -> Agent:
+    """An agent from `model_file=...`, or a baseline from `model=...`."""
+    return _CreateAgent.main(**options)
+
+
+def create_agent_from_model_file(
+    model_file: str | os.PathLike[str], opt_overrides: Mapping[str, Any] | None = None, **options: Any
+) -> Agent:
+    """A saved model, ready to `observe` and `act`. Options such as `beam_size=5` may come either way."""
+    return create_agent(**{**(opt_overrides or {}), **options, "model_file": model_file})
+
+
+def create_teacher(task: str, **options: Any) -> Teacher:
+    """A teacher that goes once through `datatype`, which is "train:ordered" unless given."""
+    return _CreateTeacher.main(task=task, **options)

@@ -1,0 +1,64 @@
+"""What `eval_model` and `display_model` share: one pass of a model over a task."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from causerie.cli.command import GeneralOptions
+from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.core.options import RunOptions, option
+from causerie.data.batching import BatchPlan
+from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions
+from causerie.teachers.teacher import Teacher
+from causerie.worlds.display import ViewOptions
+from causerie.worlds.exchange import EvaluationWorld, Watcher
+from causerie.worlds.transcript import Exchange, InOrder
+
+
+class PassOptions(RunOptions):
+    """Examples"""
+
+    datatype: str | None = option(None, "-dt", help="train, valid or test. Default: valid, or all of a lone file.")
+    batch_size: int = option(
+        64, "--batchsize", "-bs", minimum=1, help="Examples in a batch; results do not depend on it."
+    )
+    seed: int = option(0, minimum=0, help="Seed for sampled replies.")
+    model: ModelOptions = ModelOptions()
+    tasks: TaskOptions = TaskOptions()
+    view: ViewOptions = ViewOptions()
+    marking: MarkingOptions = MarkingOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class EvaluationCommand(ModelCommand):
+    options: PassOptions
+
+    def evaluation_teacher(self) -> Teacher:
+        options = self.options
+        datatype = replace(Datatype.parse(options.datatype or "valid"), evalmode=True)
+        return self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
+
+    def evaluation_world(self, teacher: Teacher, examples_per_task: int | None) -> EvaluationWorld:
+        from causerie.runtime.randomness import seed_everything
+
+        options = self.options
+        seed_everything(options.seed)
+        agent = self.load_agent()
+        plan = BatchPlan(
+            examples=options.batch_size,
+            pack=agent.packing,
+            sort_by_length=True,
+            seed=options.seed,
+            limit=examples_per_task,
+        )
+        teacher.follow(plan)
+        return EvaluationWorld(teacher, agent)
+
+
+def in_data_order(receive: Callable[[Exchange], None]) -> Watcher:
+    order = InOrder()
+
+    def watch(world: EvaluationWorld, progress: object) -> None:
+        for exchange in order.release(world.exchanges()):
+            receive(exchange)
+
+    return watch

@@ -1,0 +1,40 @@
+"""`--final-extra-opt`: one more `eval_model` of the best model, with options from a file."""
+
+from typing import TYPE_CHECKING
+
+from causerie.cli.commands.eval_model import EvalModel
+from causerie.cli.options_file import read_options_file
+from causerie.core.errors import UserError
+from causerie.core.metrics import Report
+from causerie.core.options import all_flags
+
+if TYPE_CHECKING:
+    from causerie.cli.commands.train_model import TrainModel
+
+
+class ExtraEvaluation:
+    def __init__(self, training: "TrainModel") -> None:
+        """Checks the file and loads its data now, so that a mistake does not wait for the end of training."""
+        path, model_file = training.options.final_extra_opt, training.options.model.model_file
+        if not (path and model_file):
+            raise UserError("--final-extra-opt evaluates the saved model. Give --model-file too.")
+        from_file = read_options_file(path)
+        values = training.settings.dump()
+        tasks = {"task": values["evaltask"] or values["task"], "model": training.model_name, **from_file}
+        # The run's own choices of data and decoding hold unless the file says otherwise.
+        own_flags = (flag for group in EvalModel(tasks).groups()[1:] for flag in all_flags(group))
+        keys = {flag.key for flag in own_flags if not flag.new_model_only} | {"datapath", "metrics", "aggregate_micro"}
+        self._given = {key: values[key] for key in (keys & training.settings.given) - {"dict_file"}} | tasks
+        trial = EvalModel(self._given)
+        try:
+            trial.resolve()
+            if trial.options.datatype is None:
+                raise UserError('it needs a datatype, such as {"datatype": "test"}.')
+            trial.evaluation_teacher()
+        except UserError as error:
+            raise UserError(f"In --final-extra-opt {path}: {error}") from None
+        self.datatype = trial.options.datatype
+        self._given["model_file"] = model_file
+
+    def run(self) -> Report:
+        return EvalModel.main(**self._given)

@@ -1,0 +1,49 @@
+"""The commands by name. Each is imported only when it is run."""
+
+import importlib
+from typing import Any, NamedTuple
+
+from causerie.core.errors import UserError, did_you_mean
+
+
+class Listing(NamedTuple):
+    class_name: str
+    aliases: tuple[str, ...]
+    summary: str
+
+
+COMMANDS = {
+    "train_model": Listing("TrainModel", ("train", "tm"), "Train a model, or resume its training."),
+    "eval_model": Listing("EvalModel", ("eval", "em"), "Measure a model on a task."),
+    "display_data": Listing("DisplayData", ("dd",), "Show examples of a task."),
+    "display_model": Listing("DisplayModel", ("dm",), "Show a model's replies to a task's examples."),
+    "interactive": Listing("Interactive", ("i",), "Chat with a model."),
+    "build_dict": Listing("BuildDict", (), "Build a dictionary from a task."),
+}
+
+
+def full_name(spelling: str) -> str:
+    for name, listing in COMMANDS.items():
+        if spelling.replace("-", "_") in (name, *listing.aliases):
+            return name
+    raise UserError(f"Unknown command {spelling!r}.{did_you_mean(spelling, COMMANDS)} See causerie --help.")
+
+
+def find_command(spelling: str) -> Any:
+    name = full_name(spelling)
+    return getattr(importlib.import_module(f"causerie.cli.commands.{name}"), COMMANDS[name].class_name)
+
+
+def overview() -> str:
+    names = [", ".join([name, *listing.aliases]) for name, listing in COMMANDS.items()]
+    width = max(map(len, names))
+    lines = [f"  {name:{width}}  {listing.summary}" for name, listing in zip(names, COMMANDS.values(), strict=True)]
+    return "\n".join(
+        [
+            "usage: causerie COMMAND [OPTIONS]\n",
+            "Train, evaluate and talk to dialog models.\n",
+            "commands:",
+            *lines,
+            "\ncauserie COMMAND --help lists a command's options.",
+        ]
+    )

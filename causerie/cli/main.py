@@ -1,0 +1,58 @@
+"""The `causerie` command."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from causerie.cli.arguments import split_arguments
+from causerie.cli.index import find_command, overview
+from causerie.core.errors import UserError
+from causerie.core.version import VERSION
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit status: 0, 2 for a mistake of the user's, or 128 plus the number of a signal."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    _speak_utf8()
+    try:
+        _dispatch(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        if "--debug" in arguments:
+            raise
+        print(f"causerie: error: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    match arguments:
+        case [] | ["-h" | "--help" | "help" | "h"]:
+            print(overview())
+        case ["--version"]:
+            print(f"causerie {VERSION}")
+        case ["help" | "h", name, *rest]:
+            _dispatch([name, "--help", *rest])
+        case [name, *rest]:
+            command = find_command(name)
+            given = split_arguments(rest)
+            if "-h" in given or "--help" in given:
+                from causerie.cli.help import command_help
+
+                print(command_help(name, command, given))
+            else:
+                command.main(**given)
+
+
+def _speak_utf8() -> None:
+    """Dialog is not ASCII, whatever the locale says."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")

@@ -1,0 +1,139 @@
+"""Commands that work with a model: which agent it is, and which saved file it starts from."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from causerie.agents.agent import Agent
+from causerie.cli.command import Command
+from causerie.core.errors import UserError, did_you_mean
+from causerie.core.flag import Scope
+from causerie.core.options import Options, dump, option
+from causerie.core.registry import AGENTS
+from causerie.core.settings import Settings
+
+if TYPE_CHECKING:
+    from causerie.runtime.model_file import SavedModel
+
+MODEL_SCOPES = (Scope.ARCHITECTURE, Scope.MODEL)
+
+
+class ModelOptions(Options):
+    """Model"""
+
+    scope = Scope.COMMAND
+
+    model: str | None = option(None, "-m", help="A model's name, or module:Class. A saved model knows its own.")
+    model_file: str | None = option(None, "-mf", help="The model's file.")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The saved model that an agent starts from."""
+
+    path: Path
+    saved: "SavedModel"
+    resumes: bool = False
+    """Whether this is the run's own file, rather than a model made by another."""
+
+    @classmethod
+    def read(cls, path: str | Path, flag: str, *, resumes: bool = False) -> "Origin":
+        from causerie.runtime.model_file import read_model
+
+        if str(path).startswith(("zoo:", "models:")):
+            raise UserError(f"{flag} {path}: ParlAI's model zoo is not built in. Download the model and give its path.")
+        path = Path(path)
+        if not path.is_file():
+            hint = did_you_mean(str(path), map(str, (path if path.is_dir() else path.parent).glob("*")))
+            raise UserError(f"{flag} {path} {'is a folder' if path.is_dir() else 'does not exist'}.{hint}")
+        return cls(path, read_model(path), resumes)
+
+
+class ModelCommand(Command):
+    default_model: str | None = None
+    origin: Origin | None = None
+
+    def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
+        return Origin.read(early["model_file"], "--model-file") if early["model_file"] else None
+
+    @cached_property
+    def model_name(self) -> str:
+        given, origin = self._early_model, self.origin
+        name = given or (origin.saved.model if origin else self.default_model)
+        if name is None:
+            raise UserError("No model is given. Give a trained one with --model-file, or a baseline with --model.")
+        # A user's agent may have moved or been renamed, so only built-in models must keep their name.
+        if origin and name != origin.saved.model and not {name, origin.saved.model}.isdisjoint(AGENTS.built_in):
+            raise UserError(f"--model is {given} here but {origin.saved.model} in {origin.path}. Drop the flag.")
+        return name
+
+    @cached_property
+    def agent_class(self) -> type[Agent]:
+        name = self.model_name
+        if name not in AGENTS and self.origin and self.origin.saved.import_path and not self._early_model:
+            name = self.origin.saved.import_path
+        found = AGENTS.find(name)
+        if not (inspect.isclass(found) and issubclass(found, Agent)):
+            raise UserError(f"--model {name} is not an agent. Subclass causerie.Agent.")
+        if inspect.isabstract(found):
+            raise UserError(f"--model {name} lacks the method {min(found.__abstractmethods__)}. Implement it.")
+        return found
+
+    def groups(self) -> list[Options]:
+        known = self._early_model or self.origin or self.default_model
+        return [*super().groups(), *([self.agent_class.options] if known else [])]
+
+    def resolve(self) -> None:
+        self.origin = self.find_origin(self.peek())
+        defaults = self.agent_class.options
+        super().resolve()
+        self.agent_options = self.settings.build(defaults)
+        self.settings.values["model"] = self.model_name
+        if self.origin and not self.origin.resumes:
+            for flag in (self.settings.flags[key] for key in sorted(self.settings.given)):
+                if flag.new_model_only and self.settings.values[flag.key] != flag.default:
+                    raise UserError(f"{flag.name} is for a new model; {self.origin.path} has its dictionary. Drop it.")
+
+    def load_agent(self) -> Agent:
+        """For commands that do not train."""
+        if self.origin:
+            return self.agent_class.restore(self.agent_options, self.origin.saved.agent)
+        if self.agent_class.needs_training:
+            raise UserError(f"--model {self.model_name} has to be trained first. Give its file with --model-file.")
+        return self.agent_class.create(self.agent_options, lambda split: ())
+
+    def require_generation(self) -> None:
+        if self.settings.values.get("skip_generation") and not self.settings.values.get("rank_candidates"):
+            raise UserError("--skip-generation true leaves this command with no replies to show. Drop it.")
+
+    def snapshot(self, agent: Agent) -> "SavedModel":
+        from causerie.runtime.model_file import SavedModel
+
+        return SavedModel(
+            model=self.model_name,
+            import_path=_import_path(self.model_name, self.agent_class),
+            options=dump(self.agent_options, *MODEL_SCOPES),
+            agent=agent.state_dict(),
+        )
+
+    @cached_property
+    def _early_model(self) -> str | None:
+        return self.peek()["model"]
+
+    def _inherit(self, settings: Settings) -> None:
+        if self.origin:
+            scopes = (*MODEL_SCOPES, Scope.RUN) if self.origin.resumes else MODEL_SCOPES
+            settings.inherit(self.origin.saved.options, str(self.origin.path), *scopes)
+
+
+def _import_path(name: str, agent_class: type) -> str | None:
+    """How another process can find an agent that is not built in, if it can."""
+    if name in AGENTS.built_in:
+        return None
+    if ":" in name:
+        return name
+    importable = agent_class.__module__ != "__main__" and "." not in agent_class.__qualname__
+    return f"{agent_class.__module__}:{agent_class.__qualname__}" if importable else None

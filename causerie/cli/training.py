@@ -1,0 +1,235 @@
+"""One run of `train_model`, from its checked options to the final reports.
+
+Everything that can be refused is refused in the constructor, before the first step.
+"""
+
+import json
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from causerie.agents.agent import Agent
+from causerie.agents.trainable import TrainableAgent
+from causerie.cli.command import require_labels
+from causerie.cli.evaluation import in_data_order
+from causerie.cli.extra_evaluation import ExtraEvaluation
+from causerie.core.errors import MissingSplit, UserError
+from causerie.core.fingerprint import fingerprint
+from causerie.core.flag import Scope
+from causerie.core.metrics import Report
+from causerie.data.splitting import count_shared
+from causerie.runtime.files import beside
+from causerie.runtime.model_file import read_model
+from causerie.runtime.randomness import GlobalRandomness, seed_everything
+from causerie.teachers.task import Datatype
+from causerie.teachers.teacher import Teacher
+from causerie.train.evaluator import Evaluator
+from causerie.train.loop import TrainLoop
+from causerie.train.patience import Criterion
+from causerie.train.reporters import Reporter, TensorBoardReporter, console_reporter
+from causerie.train.run_files import RunFiles
+from causerie.train.signals import Interrupted, StopSignal
+from causerie.train.supervision import supervised_world
+from causerie.train.triggers import Counters
+from causerie.worlds.display import format_report
+from causerie.worlds.transcript import Transcript
+
+if TYPE_CHECKING:
+    from causerie.cli.commands.train_model import TrainModel
+
+log = logging.getLogger(__name__)
+
+
+class Training:
+    def __init__(self, command: "TrainModel") -> None:
+        self._command = command
+        self._options = options = command.options
+        self._stop_signal = StopSignal()
+        self._transcript = self._open_transcript()
+        self._teachers = self._load_teachers()
+        seed_everything(options.seed)
+        self._agent = agent = self._build_agent()
+        self._extra = ExtraEvaluation(command) if options.final_extra_opt else None
+        device = agent.placement.device if isinstance(agent, TrainableAgent) else torch.device("cpu")
+        randomness = GlobalRandomness(device)
+        self._evaluator = Evaluator(
+            self._teachers,
+            agent,
+            options.loop.validation,
+            batch_size=options.batches.eval_batch_size,
+            seed=options.seed,
+            randomness=randomness,
+            stop_signal=self._stop_signal,
+            display_examples=options.loop.logging.display_examples,
+        )
+        self._evaluator.check_metrics()
+        world = supervised_world(
+            self._teachers["train"], agent, options.batches, options.optimizer, options.loop.limits, options.seed
+        )
+        command.cleanup.callback(world.close)
+        criterion = self._criterion()
+        self._files = self._run_files(criterion)
+        self._reporters: list[Reporter] = []
+        self._loop = TrainLoop(
+            world,
+            self._evaluator.validate,
+            options.loop,
+            criterion,
+            files=self._files,
+            reporters=self._reporters,
+            stop_signal=self._stop_signal,
+            companions={"randomness": randomness},
+        )
+        self._resume()
+        self._add_reporters()
+
+    def run(self) -> tuple[Report, Report]:
+        if self._files:
+            self._agent.write_readable_copies(self._files.model_file)
+        with self._stop_signal:
+            try:
+                self._loop.run()
+            finally:
+                for reporter in self._reporters:
+                    reporter.close()
+            try:
+                return self._evaluate_best_model()
+            except Interrupted as interruption:
+                log.info("Received %s. Training is over; the same command evaluates.", interruption.signal_name)
+                raise
+
+    def _open_transcript(self) -> Transcript | None:
+        command, options = self._command, self._options
+        if not options.world_logs:
+            return None
+        command.protect_inputs("world_logs")
+        transcript = Transcript(options.world_logs, "--world-logs", options.transcript, command.settings.dump())
+        command.cleanup.callback(transcript.close)
+        return transcript
+
+    def _load_teachers(self) -> dict[str, Teacher]:
+        """With `--evaltask`, lone files on either side are used whole. Without it, they are split."""
+        options = self._options
+        evaltask = options.loop.validation.task
+        load = partial(self._command.teacher, whole_file=evaltask is not None, marking=options.marking)
+        held_out = replace(options.tasks, task=evaltask or options.tasks.task)
+        teachers = {
+            "train": load(options.tasks, Datatype.parse(options.datatype), weights=options.mix.multitask_weights)
+        }
+        try:
+            teachers["valid"] = load(held_out, Datatype("valid"))
+        except MissingSplit as error:
+            raise UserError(f"{error} Training needs validation data; --evaltask can name other data for it.") from None
+        try:
+            teachers["test"] = load(held_out, Datatype("test"), optional=True)
+        except MissingSplit as error:
+            if options.loop.validation.run_test_after_validation or options.world_logs:
+                raise UserError(f"{error} --run-test-after-validation and --world-logs need test data.") from None
+            log.info("There will be no test report. %s", error)
+        for split, teacher in teachers.items():
+            require_labels(teacher)
+            log.info("%s: %d episodes, %d examples.", split, teacher.num_episodes(), teacher.num_examples())
+            if split != "train":
+                _warn_of_overlap(teacher, teachers["train"])
+        return teachers
+
+    def _build_agent(self) -> Agent:
+        command = self._command
+        if command.origin:
+            return command.load_agent()
+        return command.agent_class.create(
+            command.agent_options, lambda split: self._teachers[split].corpora if split in self._teachers else ()
+        )
+
+    def _criterion(self) -> Criterion:
+        validation, values = self._options.loop.validation, self._command.settings.values
+        # Whatever changes the score of unchanged weights makes earlier scores useless.
+        scoring = [values.get(key) for key in ("aggregate_micro", "text_truncate", "label_truncate")]
+        return Criterion.of(
+            validation, fingerprint(self._teachers["valid"].fingerprint, validation.max_examples, scoring)
+        )
+
+    def _run_files(self, criterion: Criterion) -> RunFiles | None:
+        command, model_file = self._command, self._options.model.model_file
+        if model_file is None:
+            log.warning("Without --model-file, nothing of this run is saved.")
+            return None
+        options = {"model": command.model_name} | command.settings.dump(Scope.ARCHITECTURE, Scope.MODEL, Scope.RUN)
+        return RunFiles(Path(model_file), criterion, partial(command.snapshot, self._agent), options)
+
+    def _resume(self) -> None:
+        origin = self._command.origin
+        if origin is None:
+            return
+        if not origin.resumes:
+            log.info("Starting from the weights of %s.", origin.path)
+        elif origin.saved.run:
+            self._loop.load_state_dict(origin.saved.run)
+            log.info("Resuming from %s at step %d.", origin.path, self._loop.counters.steps)
+        else:
+            counters = Counters(**origin.saved.record["counters"]) if origin.saved.record else Counters()
+            self._loop.start_from(replace(counters, seconds=_seconds_at(origin.path, counters.steps)))
+            log.warning(
+                "Resuming from %s at step %d without a checkpoint: the optimiser and the data order start afresh.",
+                origin.path,
+                counters.steps,
+            )
+        # The file's tensors are no longer needed, and may be large.
+        self._command.origin = None
+
+    def _add_reporters(self) -> None:
+        loop, marking = self._options.loop, self._options.marking
+        if loop.logging.tensorboard.enabled:
+            first_step = self._loop.counters.steps + 1
+            self._reporters.append(
+                TensorBoardReporter(loop.logging.tensorboard, self._command.settings.dump(), first_step)
+            )
+        self._reporters.append(console_reporter(loop.limits, micro=marking.aggregate_micro))
+
+    def _evaluate_best_model(self) -> tuple[Report, Report]:
+        files = self._files
+        if files:
+            self._agent.load_state_dict(read_model(files.model_file).agent)
+        reports: dict[str, Report] = {"valid": {}, "test": {}, "extra_valid": {}}
+        for split in ("valid", "test"):
+            if split in self._teachers:
+                watchers = [in_data_order(self._transcript.add)] if self._transcript and split == "test" else []
+                reports[split] = self._evaluator.final(self._teachers[split], *watchers)
+                table = format_report(reports[split], micro=self._options.marking.aggregate_micro)
+                log.info("Final %s report, for the %s model:\n%s", split, "best" if files else "last", table)
+                if files:
+                    files.append_report(f".{split}", split, reports[split])
+        if files and self._extra:
+            reports["extra_valid"] = self._extra.run()
+            files.append_report(f"_extra.{self._extra.datatype}", self._extra.datatype, reports["extra_valid"])
+        if files:
+            files.write_copies(
+                self._loop.statistics() | {f"final_{name}_report": each for name, each in reports.items()}
+            )
+        return reports["valid"], reports["test"]
+
+
+def _warn_of_overlap(held_out: Teacher, train: Teacher) -> None:
+    for corpus in held_out.corpora:
+        shared = max(count_shared(corpus, other) for other in train.corpora)
+        # Some overlap is natural: many conversations open with the same greeting.
+        if shared > len(corpus) / 20:
+            split = held_out.task.datatype.split
+            log.warning(
+                "%d of the %d %s examples of %s overlap with the training data, which flatters the %s scores.",
+                *(shared, len(corpus), split, corpus.name, split),
+            )
+
+
+def _seconds_at(model_file: Path, steps: int) -> float:
+    """A model file holds no times, but `.trainstats` may say when its validation took place."""
+    try:
+        reports = json.loads(beside(model_file, ".trainstats").read_text(encoding="utf-8"))["valid_reports"]
+        return next(report["train_time"] for report in reports if report["train_steps"] == steps)
+    except (OSError, ValueError, KeyError, StopIteration):
+        log.warning("No record says how long %s has been trained, so its clock starts at 0.", model_file)
+        return 0.0

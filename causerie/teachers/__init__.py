@@ -1,0 +1,1 @@
+"""Whatever sets examples and marks the replies."""

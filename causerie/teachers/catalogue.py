@@ -1,0 +1,95 @@
+"""From the text of `--task` to teachers."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from causerie.core.errors import MissingSplit, UserError
+from causerie.core.notices import say_once
+from causerie.core.registry import TEACHERS
+from causerie.core.settings import Settings
+from causerie.teachers.dialog import DialogTeacher
+from causerie.teachers.multitask import MultiTaskTeacher, parse_weights
+from causerie.teachers.task import Task
+from causerie.teachers.teacher import Teacher
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """One item of `--task`: `name:variant:key=value`, where the name may be `module:Class`."""
+
+    text: str
+    teacher_class: type[DialogTeacher]
+    variant: tuple[str, ...]
+    overrides: dict[str, str]
+    """Options for this task alone."""
+
+
+def parse_tasks(text: str) -> list[TaskSpec]:
+    items = [item.strip() for item in text.split(",") if item.strip()]
+    if not items:
+        raise UserError("--task is empty. Name a task, such as chitchat.")
+    if repeated := [item for item in items if items.count(item) > 1]:
+        raise UserError(f"The task {repeated[0]} is listed twice. To draw on it more, use --multitask-weights.")
+    return [_parse_task(item) for item in items]
+
+
+def build_teacher(
+    specs: Sequence[TaskSpec],
+    settings: Settings,
+    template: Task,
+    weights: Sequence[str] = (),
+    *,
+    optional: bool = False,
+) -> Teacher:
+    """One teacher for all the tasks, with its data loaded. `template` says which split, and how to mark it.
+
+    If the split is `optional`, tasks that lack it are left out, as long as one remains.
+    """
+    spec_weights = parse_weights(weights, len(specs))
+    teachers: list[Teacher] = []
+    shares: list[float] = []
+    missing: list[MissingSplit] = []
+    for index, spec in enumerate(specs):
+        try:
+            own = _teachers_of(spec, settings, template)
+        except MissingSplit as error:
+            missing.append(error)
+            continue
+        teachers += own
+        shares += [spec_weights[index] / len(own) if spec_weights else 0.0] * len(own)
+    if missing and not (optional and teachers):
+        raise missing[0]
+    for absence in missing:
+        say_once(f"Leaving a task out of the {template.datatype.split} report. {absence}")
+    if len(teachers) == 1:
+        return teachers[0]
+    name = ",".join(spec.text for spec in specs)
+    return MultiTaskTeacher(replace(template, name=name), teachers, shares if spec_weights else None)
+
+
+def _parse_task(text: str) -> TaskSpec:
+    name, *rest = text.split(":")
+    # A class name starts with a capital, or follows a dotted path; anything else is a misspelt task.
+    if rest and name not in TEACHERS and ("." in name or rest[0][:1].isupper()):
+        name = f"{name}:{rest.pop(0)}"
+    teacher_class = TEACHERS.find(name)
+    if not (inspect.isclass(teacher_class) and issubclass(teacher_class, DialogTeacher)):
+        raise UserError(f"--task {name} is not a teacher. Subclass causerie.DialogTeacher.")
+    if inspect.isabstract(teacher_class):
+        raise UserError(f"--task {name} lacks the method {min(teacher_class.__abstractmethods__)}. Implement it.")
+    overrides = dict(part.split("=", 1) for part in rest if "=" in part)
+    return TaskSpec(text, teacher_class, tuple(part for part in rest if "=" not in part), overrides)
+
+
+def _teachers_of(spec: TaskSpec, settings: Settings, template: Task) -> list[DialogTeacher]:
+    own = Settings([settings.build(spec.teacher_class.options)])
+    own.give(spec.overrides)
+    own.check()
+    options = own.build(spec.teacher_class.options)
+    tasks = spec.teacher_class.subtasks(replace(template, name=spec.text, variant=spec.variant))
+    teachers = [spec.teacher_class(task, options) for task in tasks]
+    for teacher in teachers:
+        # Reading now brings any fault in the data to light before work begins.
+        teacher.num_examples()
+    return teachers

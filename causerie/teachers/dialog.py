@@ -1,0 +1,100 @@
+"""The teacher to subclass: say what the examples are, and it does the rest."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from causerie.core.errors import UserError, excerpt
+from causerie.core.fingerprint import file_fingerprint
+from causerie.core.notices import recording_notices, say_once
+from causerie.core.options import NoOptions, Options, dump
+from causerie.data.cache import WORTH_CACHING, Arrays, cached, from_array, to_array
+from causerie.data.corpus import Corpus
+from causerie.data.corpus_builder import CorpusBuilder
+from causerie.teachers.task import Task
+from causerie.teachers.teacher import Teacher
+
+_TUPLE_FIELDS = ("text", "labels", "reward", "label_candidates")
+
+
+class DialogTeacher(Teacher):
+    """Implement `setup_data`.
+
+    To add flags, set `options` to an instance of an `Options` class; each teacher then holds the resolved one.
+    """
+
+    options: Any = NoOptions()
+
+    def __init__(self, task: Task, options: Options | None = None) -> None:
+        super().__init__(task)
+        if options is not None:
+            self.options = options
+
+    @classmethod
+    def subtasks(cls, task: Task) -> Sequence[Task]:
+        """The tasks that one name stands for, when it stands for several."""
+        return [task]
+
+    @abstractmethod
+    def setup_data(self, split: str) -> Iterable[Any]:
+        """Yield the examples of "train", "valid" or "test", or raise `MissingSplit`.
+
+        An example is a message whose `episode_done` ends an episode. As in ParlAI, it may also be a pair
+        `(example, starts_episode)`, where the example is a message or `(text, labels, reward, candidates)`,
+        the last two optional.
+        """
+
+    def source_files(self, split: str) -> Sequence[Path]:
+        """The files that `setup_data` reads. A built-in teacher that names them has its result cached."""
+        return ()
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.load_corpus(self.task.datatype.split)
+
+    @property
+    def corpora(self) -> Sequence[Corpus]:
+        return [self.corpus]
+
+    def load_corpus(self, split: str) -> Corpus:
+        files = self.source_files(split)
+        # Other people's code may change between runs without our knowing, so it always runs.
+        if not files or not type(self).__module__.startswith("causerie."):
+            return self._read(split)
+
+        def read() -> Arrays:
+            with recording_notices() as notices:
+                return {**self._read(split).arrays, "notices": to_array(notices)}
+
+        contents = [(str(path), file_fingerprint(path)) for path in files]
+        key = [type(self).__name__, self.task.variant, dump(self.options), split, contents]
+        arrays = cached("corpora", key, read, keep=lambda arrays: len(arrays["text"]) >= WORTH_CACHING)
+        for text, level in from_array(arrays["notices"]):
+            say_once(text, level)
+        return Corpus(self.task.name, arrays)
+
+    def _read(self, split: str) -> Corpus:
+        builder = CorpusBuilder(self.task.name)
+        examples = self.setup_data(split)
+        if examples is None:
+            raise UserError(f"{type(self).__name__}.setup_data returned None. It must yield its examples.")
+        for example in examples:
+            if not isinstance(example, dict | Mapping):
+                example, starts_episode = self._unpair(example)
+                if starts_episode:
+                    builder.end_episode()
+            builder.add(example)
+        return builder.finish()
+
+    def _unpair(self, pair: Any) -> tuple[Mapping[str, Any], bool]:
+        match pair:
+            case (Mapping() as message, bool() | int() as starts_episode):
+                return message, bool(starts_episode)
+            case ([*fields], bool() | int() as starts_episode) if len(fields) <= len(_TUPLE_FIELDS):
+                return dict(zip(_TUPLE_FIELDS, fields, strict=False)), bool(starts_episode)
+        raise UserError(
+            f"{type(self).__name__}.setup_data yielded {excerpt(pair)}. "
+            "Yield Message(text=..., labels=[...], episode_done=...) or ((text, labels), starts_episode)."
+        )

@@ -1,0 +1,94 @@
+"""What is asked of a teacher: which task, which split, and how replies are marked."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from causerie.core.errors import UserError, did_you_mean
+from causerie.core.options import RunOptions, option
+from causerie.scoring.scorer import select_metrics
+
+SPLITS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class Datatype:
+    split: str = "train"
+    ordered: bool = False
+    evalmode: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Datatype":
+        # ParlAI streams to save memory and reads in order when it does. All our data is memory-mapped.
+        split, *modifiers = text.split(":")
+        if split not in SPLITS or not {"ordered", "evalmode", "stream"}.issuperset(modifiers):
+            raise UserError(
+                f"--datatype must be train, valid or test, perhaps with :ordered, :evalmode or :stream, not {text!r}."
+                + did_you_mean(split, set(SPLITS) - {split})
+            )
+        return cls(split, ordered="ordered" in modifiers or "stream" in modifiers, evalmode="evalmode" in modifiers)
+
+    @property
+    def training(self) -> bool:
+        return self.split == "train" and not self.evalmode
+
+
+class TaskOptions(RunOptions):
+    """Tasks"""
+
+    task: str | None = option(None, "-t", help="Tasks, parted by commas: names, files, or module:Class.")
+    datapath: str | None = option(
+        None, "-dp", help="Folder of the standard tasks' data. Default: $CAUSERIE_DATAPATH, or the user's data folder."
+    )
+
+    @property
+    def data_folder(self) -> Path:
+        folder = self.datapath or os.environ.get("CAUSERIE_DATAPATH") or platformdirs.user_data_dir("causerie")
+        return Path(folder).expanduser()
+
+
+class MixOptions(RunOptions):
+    """Several tasks"""
+
+    multitask_weights: tuple[str, ...] = option(
+        (), "-mtw", help="Each task's share of the training examples, or stochastic to follow sizes. Default: equal."
+    )
+
+
+class MarkingOptions(RunOptions):
+    """Metrics"""
+
+    metrics: tuple[str, ...] = option(
+        ("default",), "-mcs", help="Names and groups to add to the standard ones: default, bleu, rouge, distinct, all."
+    )
+    aggregate_micro: bool = option(False, "-micro", help="Pool the tasks' examples, in place of averaging the tasks.")
+
+    def check(self) -> None:
+        select_metrics(self.metrics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    """As the user wrote it; the task's key in reports."""
+    variant: tuple[str, ...] = ()
+    """The words after the teacher's name: `personachat:both` has the variant `("both",)`."""
+    datatype: Datatype = Datatype()
+    whole_file: bool = False
+    """Whether a lone file is read entirely, because nobody asked for a part of it."""
+    datapath: Path = Path()
+    marking: MarkingOptions = field(default_factory=MarkingOptions)
+
+    def choose_variant(self, *known: str) -> str:
+        """The variant among `known`, whose first is the default. As in ParlAI, SelfRevised is self_revised."""
+        wanted = ":".join(self.variant)
+        spelling = wanted.lower().replace("_", "").removesuffix("teacher")
+        if spelling in ("", "default"):
+            return known[0]
+        for variant in known:
+            if variant.replace("_", "") == spelling:
+                return variant
+        offer = f"Choose from {', '.join(filter(None, known))}." if any(known) else "It has no variants."
+        raise UserError(f"--task {self.name}: there is no variant {wanted!r}.{did_you_mean(wanted, known)} {offer}")

@@ -1,0 +1,72 @@
+"""DailyDialog (Li et al., 2017; CC BY-NC-SA 4.0)."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from causerie.core.errors import DataError, MissingSplit
+from causerie.core.message import SILENCE
+from causerie.data.exchanges import sides
+from causerie.data.formats.text import read_lines
+from causerie.teachers.dialog import DialogTeacher
+
+_ACTS = {"1": "inform", "2": "question", "3": "directive", "4": "commissive"}
+_EMOTIONS = dict(
+    zip("0123456", ("no_emotion", "anger", "disgust", "fear", "happiness", "sadness", "surprise"), strict=True)
+)
+_OPENING = {"text": SILENCE, "emotion": "no_emotion", "act": "no_act"}
+
+Utterance = dict[str, Any]
+
+
+class DailyDialogTeacher(DialogTeacher):
+    """Everyday conversations, from both sides. Reads ParlAI's JSON lines or the authors' own files."""
+
+    def source_files(self, split: str) -> Sequence[Path]:
+        self.task.choose_variant("")
+        folder = self.task.datapath / "dailydialog"
+        if (packaged := folder / f"{split}.json").is_file():
+            return [packaged]
+        name = "validation" if split == "valid" else split
+        text, *labels = (folder / name / f"dialogues_{kind}{name}.txt" for kind in ("", "act_", "emotion_"))
+        if not text.is_file():
+            raise MissingSplit(f"dailydialog: found neither {packaged} nor {text}. Point --datapath at its folder.")
+        return [text, *labels] if all(path.is_file() for path in labels) else [text]
+
+    def setup_data(self, split: str) -> Iterator[dict[str, Any]]:
+        paths = self.source_files(split)
+        dialogs = _read_packaged(paths[0]) if paths[0].suffix == ".json" else _read_original(*paths)
+        for topic, utterances in dialogs:
+            for episode in sides(utterances, "both", _OPENING):
+                for index, (heard, said) in enumerate(episode):
+                    yield {
+                        "text": heard["text"],
+                        "labels": [said["text"]],
+                        "topic": topic,
+                        "emotion": heard.get("emotion"),
+                        "act_type": heard.get("act"),
+                        "episode_done": index == len(episode) - 1,
+                    }
+
+
+def _read_packaged(path: Path) -> Iterator[tuple[str | None, list[Utterance]]]:
+    for number, line in read_lines(path):
+        try:
+            if line.strip():
+                dialog = json.loads(line)
+                yield dialog.get("topic"), [{**turn, "text": turn["text"]} for turn in dialog["dialogue"]]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise DataError(path, number, "expected a JSON object with a `dialogue`. Download it again.") from None
+
+
+def _read_original(texts: Path, *labels: Path) -> Iterator[tuple[None, list[Utterance]]]:
+    codes = [dict(read_lines(path)) for path in labels]
+    for number, line in read_lines(texts):
+        utterances = [{"text": text.strip()} for text in line.split("__eou__") if text.strip()]
+        for field, names, lines in zip(("act", "emotion"), (_ACTS, _EMOTIONS), codes, strict=False):
+            # One training dialog has more utterances than labels, so its labels cannot be placed.
+            if len(found := lines.get(number, "").split()) == len(utterances):
+                for utterance, code in zip(utterances, found, strict=True):
+                    utterance[field] = names.get(code, code)
+        yield None, utterances

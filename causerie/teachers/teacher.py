@@ -1,0 +1,156 @@
+"""Teachers set examples and mark the replies."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from causerie.core.batch import Batch, Replies, Row
+from causerie.core.errors import UserError
+from causerie.core.fingerprint import derive_seed, fingerprint
+from causerie.core.message import Message
+from causerie.core.metrics import Metric, Report
+from causerie.core.stateful import State, unpack
+from causerie.data.batching import BatchPlan, Packing, Stream, sweep
+from causerie.data.corpus import Corpus
+from causerie.teachers.markbook import Markbook
+from causerie.teachers.task import Task
+
+log = logging.getLogger(__name__)
+
+
+class Teacher(ABC):
+    """Serves the rows of its corpora, one corpus for each task.
+
+    Worlds use `next_batch` and `batch_observe`. A hand-written loop can use `act` and `observe`.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self._plan = BatchPlan(shuffle=task.datatype.training and not task.datatype.ordered)
+        self._endless = False
+        self._batches: Iterator[list[list[Row]]] | None = None
+        self._served = 0
+        self._unasked: deque[Batch] = deque()
+        self._asked: Batch | None = None
+
+    @property
+    @abstractmethod
+    def corpora(self) -> Sequence[Corpus]: ...
+
+    @property
+    def weights(self) -> Sequence[float]:
+        """Each corpus's share of the training examples."""
+        return [1.0]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([corpus.fingerprint for corpus in self.corpora])
+
+    def num_examples(self) -> int:
+        return sum(map(len, self.corpora))
+
+    def num_episodes(self) -> int:
+        return sum(corpus.num_episodes for corpus in self.corpora)
+
+    def follow(self, plan: BatchPlan, *, endless: bool = False) -> None:
+        """Start again, in batches of this kind: without end for training, or else once through."""
+        self._plan, self._endless = plan, endless
+        vars(self).pop("_packings", None)
+        self.reset()
+
+    @property
+    def epoch_size(self) -> int:
+        """The examples in one pass under the current plan."""
+        sizes = (len(packing.groups.values) for packing in self._packings)
+        return sum(min(size, self._plan.limit or size) for size in sizes)
+
+    def next_batch(self) -> Batch | None:
+        """None once a pass is over."""
+        groups = next(self._order(), None)
+        if groups is None:
+            return None
+        self._served += 1
+        seed = derive_seed(self._plan.seed, self._served) if self._endless else self._plan.seed
+        return Batch(self.corpora, groups, self.task.datatype.training, seed)
+
+    def batch_observe(self, batch: Batch, replies: Replies) -> list[dict[str, Metric]]:
+        """Mark the replies, and give each one's marks."""
+        labelled = [bool(self.corpora[task].labelled[number]) for task, number in batch.rows]
+        return self._markbook.mark(batch, replies, labelled)
+
+    def receive_metrics(self, report: Report) -> None:  # noqa: B027
+        """Called on the training teacher after each validation."""
+
+    def report(self) -> Report:
+        return self._markbook.report()
+
+    def reset_metrics(self) -> None:
+        self._markbook.clear()
+
+    def reset(self) -> None:
+        """Go back to the first example, with no marks."""
+        self._batches, self._served, self._asked = None, 0, None
+        self._unasked.clear()
+        self.reset_metrics()
+
+    def act(self) -> Message:
+        """The next example. Episodes come whole and in order."""
+        if self.epoch_done():
+            raise UserError(f"{self.task.name} has no more examples. Check epoch_done(), or call reset().")
+        self._asked = self._unasked.popleft()
+        return self._asked.messages[0]
+
+    def observe(self, reply: Mapping[str, Any]) -> None:
+        """Mark a reply to the last example."""
+        if self._asked is not None:
+            self.batch_observe(self._asked, Replies(reply.get("id", ""), [reply]))
+            self._asked = None
+
+    def epoch_done(self) -> bool:
+        """Whether `act` has nothing left."""
+        if not self._unasked and (batch := self.next_batch()):
+            self._unasked.extend(replace(batch, groups=[[row]]) for row in batch.rows)
+        return not self._unasked
+
+    def state_dict(self) -> State:
+        return {
+            "data": [[corpus.name, corpus.fingerprint] for corpus in self.corpora],
+            "order": self._stream().state_dict(),
+            "served": self._served,
+            "marks": self._markbook.state_dict(),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        data, order, self._served, marks = unpack(state, "data", "order", "served", "marks")
+        if [saved for _, saved in data] == [corpus.fingerprint for corpus in self.corpora] and self._stream().fits(
+            order
+        ):
+            self._stream().load_state_dict(order)
+            self._markbook.load_state_dict(
+                {new.name: marks[old] for new, (old, _) in zip(self.corpora, data, strict=True)}
+            )
+        else:
+            log.warning("The training data has changed since the checkpoint, so its order starts afresh.")
+
+    @cached_property
+    def _markbook(self) -> Markbook:
+        return Markbook([corpus.name for corpus in self.corpora], self.task.marking)
+
+    @cached_property
+    def _packings(self) -> list[Packing]:
+        return [self._plan.pack(corpus, self._endless) for corpus in self.corpora]
+
+    def _order(self) -> Iterator[list[list[Row]]]:
+        if self._batches is None:
+            plan = self._plan
+            self._batches = Stream(self._packings, self.weights, plan) if self._endless else sweep(self._packings, plan)
+        return self._batches
+
+    def _stream(self) -> Stream:
+        order = self._order()
+        assert isinstance(order, Stream), "only a training teacher has a position to save"
+        return order

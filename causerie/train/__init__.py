@@ -1,0 +1,1 @@
+"""The training loop with its triggers, patience, checkpoints and reporters."""

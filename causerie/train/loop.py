@@ -1,0 +1,252 @@
+"""The one training loop. It sees counts and reports, never a tensor; a new way of training is a new world."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from causerie.core.metrics import Report
+from causerie.core.stateful import State, Stateful, load_parts, save_parts, unpack
+from causerie.train.options import LoopOptions
+from causerie.train.patience import Criterion, Patience
+from causerie.train.reporters import Reporter
+from causerie.train.run_files import RunFiles
+from causerie.train.signals import Interrupted, StopSignal
+from causerie.train.triggers import Counters, Trigger, limit_reached, share_done, shares_done
+from causerie.worlds.display import format_number
+from causerie.worlds.world import World
+
+log = logging.getLogger(__name__)
+
+
+class TrainLoop:
+    """In a fixed order: parley, log, validate, `receive_metrics`, patience, checkpoint, stop."""
+
+    def __init__(
+        self,
+        world: World,
+        evaluate: Callable[[str], Report],
+        options: LoopOptions,
+        criterion: Criterion,
+        *,
+        files: RunFiles | None = None,
+        reporters: Sequence[Reporter] = (),
+        stop_signal: StopSignal | None = None,
+        companions: Mapping[str, Stateful] | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """`evaluate` reports on "valid" or "test". `companions` are saved and restored with the run."""
+        self.counters = Counters()
+        self.patience = Patience(options.validation, criterion)
+        self.train_reports: list[Report] = []
+        self.valid_reports: list[Report] = []
+        self.stop_reason: str | None = None
+        self._world = world
+        self._evaluate = evaluate
+        self._options = options
+        self._files = files
+        self._reporters = reporters
+        self._stop_signal = stop_signal or StopSignal()
+        self._clock = clock
+        self._last_tick = 0.0
+        # Whether the weights as they are now have been validated, under the criterion of this run.
+        self._validated = False
+        # The validation of a run's last steps. It may publish a best model but counts for nothing else,
+        # so that a run that is later extended goes on as if it had never stopped.
+        self._closing_report: Report | None = None
+        validation = options.validation
+        self._log_trigger = Trigger(options.logging.every_seconds, options.logging.every_steps)
+        self._save_trigger = Trigger(options.saving.every_seconds)
+        self._validation_trigger = Trigger(
+            validation.every_seconds, validation.every_steps, validation.every_epochs, validation.min_steps
+        )
+        self._parts: dict[str, Stateful] = {
+            "world": world,
+            "patience": self.patience,
+            "log_trigger": self._log_trigger,
+            "validation_trigger": self._validation_trigger,
+            **(companions or {}),
+        }
+
+    def run(self) -> None:
+        """Train until a limit, a cutoff or patience ends it. After a signal, save and raise `Interrupted`."""
+        self._last_tick = self._clock()
+        self._save_trigger.last = self.counters
+        self._reconcile_with_model_file()
+        log.info("Training stops at: %s.", "; ".join(self._stop_conditions()) or "a signal, such as Ctrl-C")
+        try:
+            # What is due comes first, because a resumed run may have been stopped in a validation.
+            while not (reason := self._attend_to_what_is_due()):
+                self._step()
+            self._close(reason)
+        except Interrupted as interruption:
+            self.stop_reason = f"received {interruption.signal_name}"
+            self._checkpoint()
+            saved = (
+                "Saved a checkpoint; the same command resumes"
+                if self._files
+                else "Nothing is saved without --model-file"
+            )
+            log.info("Stopped at step %d: %s. %s.", self.counters.steps, self.stop_reason, saved)
+            raise
+
+    def statistics(self) -> dict[str, Any]:
+        """The contents of `.trainstats`."""
+        last_validation = self._validation_trigger.last
+        return {
+            **self.counters.stamp(),
+            "train_reports": self.train_reports,
+            "valid_reports": [*self.valid_reports, *filter(None, [self._closing_report])],
+            "best_valid": self._files.best_score if self._files else self.patience.best,
+            "impatience": self.patience.impatience,
+            "final_valid_report": {},
+            "final_test_report": {},
+            "final_extra_valid_report": {},
+            "last_valid_epoch": last_validation.epochs,
+            "last_valid_steps": last_validation.steps,
+            "validation_metric": self.patience.criterion.metric,
+            "validation_metric_mode": self.patience.criterion.mode,
+            "stop_reason": self.stop_reason,
+        }
+
+    def start_from(self, counters: Counters) -> None:
+        """Carry on counting from a best model that has no checkpoint."""
+        self.counters = self._log_trigger.last = self._validation_trigger.last = counters
+        self.patience.best = self._files.best_score if self._files else None
+
+    def state_dict(self) -> State:
+        return {
+            "counters": asdict(self.counters),
+            "reports": [self.train_reports, self.valid_reports, self._closing_report],
+            "validated": self._validated,
+            "parts": save_parts(self._parts),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        counters, reports, validated, parts = unpack(state, "counters", "reports", "validated", "parts")
+        self.counters = Counters(**counters)
+        self.train_reports, self.valid_reports, self._closing_report = reports
+        load_parts(self._parts, parts)
+        self._validated = validated and parts["patience"]["criterion"] == vars(self.patience.criterion)
+
+    def _step(self) -> None:
+        self._world.share_done = share_done(self._options.limits, self.counters)
+        self.counters = self.counters.after(self._world.parley(), self._world.epoch_size)
+        self._closing_report, self._validated = None, False
+        self._tick()
+        for reporter in self._reporters:
+            reporter.step(self.counters)
+
+    def _attend_to_what_is_due(self) -> str | None:
+        """Gives the reason to stop, if there is one."""
+        self._stop_signal.check()
+        if self._log_trigger.is_due(self.counters):
+            self._log()
+        if self._validation_trigger.is_due(self.counters):
+            self._validate()
+        if self._save_trigger.is_due(self.counters):
+            self._checkpoint()
+        return self.patience.reason_to_stop() or limit_reached(self._options.limits, self.counters)
+
+    def _log(self) -> None:
+        if self.counters.steps == self._log_trigger.last.steps:
+            return
+        report = self._world.report() | {"total_train_updates": self.counters.steps}
+        self._world.reset_metrics()
+        self._log_trigger.last = self.counters
+        self.train_reports.append(report | self.counters.stamp())
+        for reporter in self._reporters:
+            reporter.training(self.counters, report)
+        if self._options.logging.display_examples:
+            log.info("%s", self._world.display())
+
+    def _validate(self) -> None:
+        report = self._report_on_validation_data()
+        self.valid_reports.append(report)
+        self._world.receive_metrics(report)
+        self.patience.observe(report)
+        self._validation_trigger.last = self._log_trigger.last = self.counters
+        if self.patience.impatience:
+            best = "none" if self.patience.best is None else format_number(self.patience.best)
+            log.info(
+                "No new best %s (best: %s); impatience %d.",
+                self.patience.criterion.metric,
+                best,
+                self.patience.impatience,
+            )
+        # The checkpoint goes first: should the run die between the two, it can still publish these weights.
+        if self._options.saving.after_validation or self._beats_model_file(report):
+            self._checkpoint(then_publish=report)
+
+    def _report_on_validation_data(self) -> Report:
+        self._log()
+        splits = ("valid", "test") if self._options.validation.run_test_after_validation else ("valid",)
+        reports = {split: self._evaluate(split) for split in splits}
+        self._closing_report, self._validated = None, True
+        self._tick()
+        for split, report in reports.items():
+            for reporter in self._reporters:
+                reporter.evaluation(split, self.counters, report)
+        return reports["valid"] | {"total_train_updates": self.counters.steps} | self.counters.stamp()
+
+    def _close(self, reason: str) -> None:
+        self._log()
+        has_best = self._files is not None and self._files.best_score is not None
+        if (self._validation_trigger.is_on or has_best) and not self._validated:
+            self._closing_report = self._report_on_validation_data()
+        self.stop_reason = reason
+        self._checkpoint(then_publish=self._current_report())
+        if self._files and self._files.best_score is None:
+            self._files.publish(self.counters, None)
+        log.info("Stopped at step %d: %s.", self.counters.steps, reason)
+
+    def _checkpoint(self, then_publish: Report | None = None) -> None:
+        if self._files:
+            self._tick()
+            self._files.write_checkpoint(self.state_dict())
+            self._publish_if_best(then_publish)
+            self._files.write_copies(self.statistics())
+        self._tick()
+        self._save_trigger.last = self.counters
+
+    def _publish_if_best(self, report: Report | None) -> None:
+        if self._files and report and self._beats_model_file(report):
+            score = self.patience.criterion.score(report)
+            self._files.publish(self.counters, score)
+            log.info(
+                "New best %s: %s. Saved %s.",
+                self.patience.criterion.metric,
+                format_number(score),
+                self._files.model_file,
+            )
+
+    def _beats_model_file(self, report: Report) -> bool:
+        criterion = self.patience.criterion
+        return self._files is not None and criterion.beats(criterion.score(report), self._files.best_score)
+
+    def _current_report(self) -> Report | None:
+        return (self._closing_report or self.valid_reports[-1]) if self._validated else None
+
+    def _reconcile_with_model_file(self) -> None:
+        self._publish_if_best(self._current_report())
+        if self._files and self._files.best_score is None and self.patience.best is not None:
+            log.warning("The best model, %s, is gone, so the search for one starts afresh.", self._files.model_file)
+            self.patience.forget()
+
+    def _stop_conditions(self) -> list[str]:
+        conditions = list(shares_done(self._options.limits, self.counters))
+        validation, metric = self._options.validation, self.patience.criterion.metric
+        if self._validation_trigger.is_on:
+            if validation.patience:
+                conditions.append(f"{validation.patience} validations without a better {metric}")
+            if self.patience.cutoff is not None:
+                conditions.append(f"{metric} {self.patience.cutoff:g}")
+            if validation.second_metric:
+                conditions.append(f"{validation.second_metric} {validation.cutoff_metric_value:g}")
+        return conditions
+
+    def _tick(self) -> None:
+        now = self._clock()
+        self.counters = replace(self.counters, seconds=self.counters.seconds + now - self._last_tick)
+        self._last_tick = now

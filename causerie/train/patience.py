@@ -1,0 +1,97 @@
+"""Which validation is best, and when to give up waiting for a better one."""
+
+import logging
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from causerie.core.errors import UserError, did_you_mean
+from causerie.core.metrics import Report, lower_is_better
+from causerie.core.stateful import State, unpack
+from causerie.train.options import ValidationOptions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """Two scores can be compared only under equal criteria."""
+
+    metric: str
+    mode: str
+    data: str
+    """A fingerprint of what is validated on."""
+
+    @classmethod
+    def of(cls, options: ValidationOptions, data: str) -> "Criterion":
+        return cls(options.metric, options.mode or ("min" if lower_is_better(options.metric) else "max"), data)
+
+    def score(self, report: Report) -> float:
+        require_metric("--validation-metric", self.metric, report)
+        return report[self.metric]
+
+    def beats(self, score: float, best: float | None) -> bool:
+        if not math.isfinite(score):
+            return False
+        return best is None or (score < best if self.mode == "min" else score > best)
+
+
+def require_metric(flag: str, name: str, reported: Collection[str]) -> None:
+    if name not in reported:
+        raise UserError(
+            f"{flag} {name} is not among the validation metrics.{did_you_mean(name, reported)} "
+            f"These are: {', '.join(reported)}. More come with --metrics, --rank-candidates or --skip-generation false."
+        )
+
+
+class Patience:
+    def __init__(self, options: ValidationOptions, criterion: Criterion) -> None:
+        self.criterion = criterion
+        self.best: float | None = None
+        self.impatience = 0
+        self._options = options
+        self._second_score: float | None = None
+
+    @property
+    def cutoff(self) -> float | None:
+        solvable = self.criterion.metric == "accuracy" and self.criterion.mode == "max"
+        return 1.0 if self._options.cutoff is None and solvable else self._options.cutoff
+
+    def observe(self, report: Report) -> None:
+        score = self.criterion.score(report)
+        if not math.isfinite(score):
+            log.warning("The validation %s is %s, which counts as no improvement.", self.criterion.metric, score)
+        if self.criterion.beats(score, self.best):
+            self.best, self.impatience = score, 0
+        else:
+            self.impatience += 1
+        self._second_score = report.get(self._options.second_metric or "")
+
+    def forget(self) -> None:
+        self.best, self.impatience = None, 0
+
+    def reason_to_stop(self) -> str | None:
+        options, cutoff = self._options, self.cutoff
+        if self.best is not None and cutoff is not None and not self.criterion.beats(cutoff, self.best):
+            return f"{self.criterion.metric} reached --validation-cutoff {cutoff:g}"
+        if (self._second_score or 0) >= (options.cutoff_metric_value or math.inf):
+            return f"{options.second_metric} reached --cutoff-metric-val {options.cutoff_metric_value:g}"
+        if self.impatience >= (options.patience or math.inf):
+            return f"ran out of --validation-patience {options.patience}"
+        return None
+
+    def state_dict(self) -> State:
+        return {
+            "criterion": vars(self.criterion),
+            "best": self.best,
+            "impatience": self.impatience,
+            "second_score": [self._options.second_metric, self._second_score],
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        criterion, best, impatience, (second, score) = unpack(state, "criterion", "best", "impatience", "second_score")
+        if criterion == vars(self.criterion):
+            self.best, self.impatience = best, impatience
+            self._second_score = score if second == self._options.second_metric else None
+        elif best is not None:
+            log.warning("The validation metric or data has changed, so the search for the best model starts afresh.")

@@ -1,0 +1,62 @@
+"""Building the world in which an agent learns from a teacher's labels."""
+
+import logging
+
+from causerie.agents.agent import Agent
+from causerie.agents.trainable import TrainableAgent
+from causerie.core.errors import UserError
+from causerie.data.batching import BatchPlan
+from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.updater import Updater
+from causerie.teachers.teacher import Teacher
+from causerie.train.options import BatchOptions, Limits
+from causerie.train.triggers import Counters, share_done
+from causerie.worlds.exchange import ExchangeWorld
+from causerie.worlds.supervised import SupervisedWorld
+from causerie.worlds.world import World
+
+log = logging.getLogger(__name__)
+
+
+def supervised_world(
+    teacher: Teacher, agent: Agent, batches: BatchOptions, optimizer: OptimizerOptions, limits: Limits, seed: int
+) -> World:
+    teacher.follow(_plan(teacher, agent, batches, seed), endless=True)
+    if len(teacher.corpora) > 1:
+        shares = zip(teacher.corpora, teacher.weights, strict=True)
+        log.info(
+            "Intended shares of the examples: %s.", ", ".join(f"{task.name} {share:.1%}" for task, share in shares)
+        )
+    if not isinstance(agent, TrainableAgent):
+        return ExchangeWorld(teacher, agent)
+    schedule = optimizer.schedule.lr_scheduler
+    if schedule in ("cosine", "linear") and share_done(limits, Counters()) is None:
+        raise UserError(
+            f"--lr-scheduler {schedule} needs an end. Give --max-train-steps, --num-epochs or --max-train-time."
+        )
+    weights = sum(parameter.numel() for parameter in agent.network.parameters())
+    log.info("%s has %s weights, on %s.", agent.id, f"{weights:,}", agent.placement)
+    return SupervisedWorld(teacher, agent, Updater(agent.network, optimizer, agent.placement), batches.update_frequency)
+
+
+def _plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> BatchPlan:
+    """The teacher serves a whole update's examples at once, so their order does not depend on --update-freq."""
+    examples, tokens = batches.batch_size, batches.batch_tokens
+    if tokens or batches.dynamic_batching == "full":
+        packings = [agent.packing(corpus, True) for corpus in teacher.corpora]
+        costs = [
+            packing.tokens.sum() / len(packing.groups.values) for packing in packings if packing.tokens is not None
+        ]
+        if not costs:
+            raise UserError(f"{agent.id} has no tokens to count. Drop --batch-tokens and --dynamic-batching full.")
+        if examples and not tokens:
+            average = sum(cost * weight for cost, weight in zip(costs, teacher.weights, strict=True))
+            examples, tokens = None, max(1, round(float(examples * average)))
+    return BatchPlan(
+        examples=examples and examples * batches.update_frequency,
+        tokens=tokens and tokens * batches.update_frequency,
+        pack=agent.packing,
+        sort_by_length=batches.dynamic_batching != "off",
+        shuffle=not teacher.task.datatype.ordered,
+        seed=seed,
+    )

@@ -1,0 +1,105 @@
+"""Messages and reports as text for people."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from causerie.core.message import Message
+from causerie.core.options import RunOptions, option
+
+_STYLES = {"heading": "1;35", "label": "1;34", "reply": "1;32", "aside": "2"}
+_CANDIDATES_SHOWN = 5
+_ALWAYS_SHOWN = ("text", "labels", "eval_labels", "pinned", "episode_done")
+
+
+def paint(text: str, style: str) -> str:
+    return f"\033[{_STYLES[style]}m{text}\033[0m" if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
+
+
+class ViewOptions(RunOptions):
+    """Display"""
+
+    max_characters: int | None = option(1000, "--max-display-len", "-mdl", limit=True, help="Longest text to show.")
+    fields: tuple[str, ...] = option((), "--display-add-fields", help="Further fields of messages to show.")
+    verbose: bool = option(False, "-v", help="Show every field.")
+
+
+class ExchangePrinter:
+    def __init__(self, options: ViewOptions) -> None:
+        self._options = options
+        self._open_task: str | None = None
+
+    def show(self, task: str, message: Message, reply: Message | None = None) -> None:
+        if task != self._open_task:
+            print(paint(f"- - - NEW EPISODE: {task} - - -", "heading"))
+        self._open_task = None if message.episode_done else task
+        options, fields = self._options, list(self._options.fields)
+        if options.verbose:
+            fields = [name for name in {**message, **(reply or {})} if name not in _ALWAYS_SHOWN]
+        print(format_exchange(message, reply, fields=fields, max_characters=options.max_characters))
+
+
+def format_exchange(
+    message: Message, reply: Message | None = None, *, fields: Iterable[str] = (), max_characters: int | None = None
+) -> str:
+    """What was said, the labels, and the reply if there is one. `fields` are shown too, where present."""
+
+    def shorten(text: str) -> str:
+        hidden = len(text) - (max_characters or len(text))
+        return text if hidden <= 0 else f"{text[:max_characters]}... ({hidden} more characters)"
+
+    lines = [paint(f"[pinned] {shorten(message['pinned'])}", "aside")] if "pinned" in message else []
+    lines.append(shorten(message.text))
+    lines += format_fields(message, fields)
+    if message.answers:
+        lines.append(paint(f"    labels: {shorten(' | '.join(message.answers))}", "label"))
+    if reply is not None:
+        if "text" in reply:
+            lines.append(paint(f"     model: {shorten(reply.text)}", "reply"))
+        lines += format_fields(reply, fields)
+    return "\n".join(lines)
+
+
+def format_fields(message: Message, names: Iterable[str]) -> list[str]:
+    return [paint(f"    [{name}] {_format_value(message[name])}", "aside") for name in names if name in message]
+
+
+def format_number(value: float) -> str:
+    """Four significant digits, but whole numbers in full."""
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def format_pairs(report: Mapping[str, float], separator: str = ":") -> str:
+    return " ".join(f"{name}{separator}{format_number(value)}" for name, value in report.items())
+
+
+def format_report(report: Mapping[str, float], *, micro: bool = False) -> str:
+    """A table with a column for each metric and a row for each task, folded to fit the terminal."""
+    rows: dict[str, dict[str, str]] = {}
+    for key, value in report.items():
+        task, _, name = key.rpartition("/")
+        rows.setdefault(task, {})[name] = format_number(value)
+    total = f"all ({'micro' if micro else 'macro'})" if len(rows) > 1 else ""
+    columns = [["", *(task or total for task in rows)]]
+    for name in dict.fromkeys(name for row in rows.values() for name in row):
+        columns.append([name, *(row.get(name, "") for row in rows.values())])
+    tasks, *metrics = ([cell.rjust(max(map(len, column))) for cell in column] for column in columns)
+    width = max(60, shutil.get_terminal_size((110, 24)).columns - 4)
+    blocks: list[list[str]] = []
+    for column in metrics:
+        if not blocks or len(blocks[-1][0]) + 2 + len(column[0]) > width:
+            blocks.append(tasks)
+        blocks[-1] = [f"{line}  {cell}" for line, cell in zip(blocks[-1], column, strict=True)]
+    return textwrap.indent("\n".join(line.rstrip() for block in blocks for line in block), "  ")
+
+
+def _format_value(value: Any) -> str:
+    if isinstance(value, Mapping) and all(isinstance(item, int | float) for item in value.values()):
+        return format_pairs(value)
+    if isinstance(value, list | tuple):
+        more = f" ... ({len(value)} in all)" if len(value) > _CANDIDATES_SHOWN else ""
+        return " | ".join(map(str, value[:_CANDIDATES_SHOWN])) + more
+    return str(value)

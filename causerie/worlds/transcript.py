@@ -1,0 +1,111 @@
+"""What was said in a world, put back in order and written as ParlAI's world logs."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from causerie.core.message import Message
+from causerie.core.metrics import Metric
+from causerie.core.options import RunOptions, option
+from causerie.data.formats.parlai_text import format_line
+from causerie.runtime.files import prepare_output, write_json
+
+
+class Exchange(NamedTuple):
+    task: str
+    row: int
+    message: Message
+    reply: Message
+
+
+class InOrder:
+    """Batches are grouped by length. This hands their exchanges on in the order of the data."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str, int], Exchange] = {}
+        self._next_rows: dict[str, int] = {}
+
+    def release(self, exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
+        for exchange in exchanges:
+            task = exchange.task
+            self._waiting[task, exchange.row] = exchange
+            while (task, row := self._next_rows.get(task, 0)) in self._waiting:
+                self._next_rows[task] = row + 1
+                yield self._waiting.pop((task, row))
+
+
+class TranscriptOptions(RunOptions):
+    """Logs of dialogs"""
+
+    save_format: Literal["conversations", "parlai"] = option(
+        "conversations", help="JSON lines with an episode each, or ParlAI text with the replies as labels."
+    )
+    log_keep_fields: tuple[str, ...] = option(("all",), help="The fields of each message to write.")
+
+
+class Transcript:
+    """Each episode is written out as it ends."""
+
+    def __init__(self, path: str, flag: str, options: TranscriptOptions, run_options: Mapping[str, Any]) -> None:
+        """Checks the path, but leaves any file there alone until there is something to write."""
+        self.path = prepare_output(path, flag)
+        if options.save_format == "conversations" and not self.path.suffix:
+            self.path = self.path.with_suffix(".jsonl")
+        self._options = options
+        self._metadata = {"date": str(datetime.now()), "opt": dict(run_options), "self_chat": False, "version": "0.1"}
+        self._speakers: dict[str, None] = {}
+        self._episode: list[Exchange] = []
+        self._started = False
+
+    def add(self, exchange: Exchange) -> None:
+        if self._episode and self._episode[-1].task != exchange.task:
+            self.end_episode()
+        self._episode.append(exchange)
+        self._speakers.update(dict.fromkeys((exchange.message.id, exchange.reply.id)))
+        if exchange.message.episode_done:
+            self.end_episode()
+
+    def end_episode(self) -> None:
+        if not self._episode:
+            return
+        lines = self._as_conversation() if self._options.save_format == "conversations" else self._as_parlai_text()
+        with open(self.path, "a" if self._started else "w", encoding="utf-8", newline="\n") as file:
+            file.writelines(f"{line}\n" for line in lines)
+        self._episode, self._started = [], True
+
+    def close(self) -> None:
+        self.end_episode()
+        if self._started and self._options.save_format == "conversations":
+            write_json(self.path.with_suffix(".metadata"), {**self._metadata, "speakers": list(self._speakers)})
+
+    def _as_conversation(self) -> list[str]:
+        dialog = [
+            [self._kept(message.replace(task=task, example_id=row)), self._kept(reply)]
+            for task, row, message, reply in self._episode
+        ]
+        conversation = {"dialog": dialog, "context": [], "metadata_path": str(self.path.with_suffix(".metadata"))}
+        return [json.dumps(conversation, ensure_ascii=False, default=_plain)]
+
+    def _as_parlai_text(self) -> list[str]:
+        return [
+            format_line(
+                Message(
+                    {"text": message.text, **self._kept(message)},
+                    eval_labels=None,
+                    labels=reply.text,
+                    episode_done=index == len(self._episode),
+                )
+            )
+            for index, (_, _, message, reply) in enumerate(self._episode, start=1)
+        ]
+
+    def _kept(self, message: Message) -> dict[str, Any]:
+        keep = self._options.log_keep_fields
+        return {name: value for name, value in message.items() if "all" in keep or name in keep}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Metric):
+        return value.value()
+    return value.tolist() if callable(getattr(value, "tolist", None)) else repr(value)

@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests run side by side, and tiny models gain nothing from more threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+from hypothesis import settings
+
+from tests.support.tiny import write_tiny_task
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAUSERIE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CAUSERIE_DATAPATH", str(tmp_path_factory.mktemp("datapath")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def reference_material():
+    """The folder with `data/` and `parlai-reference/`, which are not ours to publish."""
+    folder = Path(os.environ.get("CAUSERIE_REFERENCE") or Path(__file__).parents[2] / "shared")
+    if not (folder / "parlai-reference").is_dir():
+        pytest.skip("no reference material; set CAUSERIE_REFERENCE to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def parlai_reference(reference_material):
+    return reference_material / "parlai-reference"
+
+
+@pytest.fixture(scope="session")
+def tiny_task(tmp_path_factory):
+    """Options for a small, learnable task with train, valid and test files."""
+    return write_tiny_task(tmp_path_factory.mktemp("tiny") / "tiny")
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line in this process. Gives the exit status, standard output and standard error."""
+    from causerie.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
