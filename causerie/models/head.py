@@ -1,18 +1,19 @@
 """From hidden states to the vocabulary: logits for decoding, and a cross-entropy that never holds them all."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from causerie.models.linear import product, weight_gradient
+from causerie.models.linear import linear, product, round_size, suits_onednn, weight_gradient, with_round_rows
 
 NEVER = -1e20
 """A log-probability of zero that stays finite in sums."""
 
-# Logits held at a time. The CPU's figure keeps them within its cache; a GPU prefers fewer, larger products.
-_CHUNK_LOGITS = {"cpu": 2**23, "cuda": 2**28, "mps": 2**26}
+# Logits held at a time: 64 MB on a CPU. A GPU prefers fewer, larger products.
+_CHUNK_LOGITS = {"cpu": 2**24, "cuda": 2**28, "mps": 2**26}
 
 
 class TokenLosses(NamedTuple):
@@ -32,8 +33,8 @@ class Head(NamedTuple):
     """A token that is given no probability."""
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """(tokens, hidden) to float32 (tokens, vocabulary), with no gradient."""
-        logits = product(hidden, self.weight, self.bias).float()
+        """(tokens, hidden) to float32 (tokens, vocabulary), for use without gradients."""
+        logits = linear(hidden, self.weight, self.bias).float()
         logits[:, self.banned] = NEVER
         return logits
 
@@ -52,20 +53,24 @@ class Head(NamedTuple):
         return TokenLosses(losses.sum(), losses.detach(), logits.argmax(1) == targets)
 
 
-def _chunks(head: Head, hidden: Tensor, targets: Tensor) -> "zip[tuple[Tensor, Tensor]]":
+def _chunks(head: Head, hidden: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """A chunk of states may have more rows than it has targets; the surplus is zeros."""
     most_rows = max(256, _CHUNK_LOGITS[hidden.device.type] // len(head.weight))
-    count = max(1, -(-len(hidden) // most_rows))
-    return zip(hidden.tensor_split(count), targets.tensor_split(count), strict=True)
+    rows = round_size(-(-len(hidden) // -(-len(hidden) // most_rows)), 8)
+    for part, wanted in zip(hidden.split(rows), targets.split(rows), strict=True):
+        yield with_round_rows(part) if suits_onednn(part, head.weight) else part, wanted
 
 
 def _soften(head: Head, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Probabilities, losses and hits for one chunk."""
-    logits = head.logits(hidden)
+    scores = head.logits(hidden)
+    logits = scores[: len(targets)]
     target_logits, top_logits = logits.gather(1, targets[:, None])[:, 0], logits.amax(1)
     probabilities = torch.softmax(logits, 1, out=logits)
+    scores[len(targets) :] = 0
     # The target's own probability may have underflowed; the top one cannot.
     losses = top_logits - target_logits - probabilities.amax(1).log()
-    return probabilities, losses, target_logits == top_logits
+    return scores, losses, target_logits == top_logits
 
 
 class _FusedCrossEntropy(torch.autograd.Function):
@@ -80,12 +85,13 @@ class _FusedCrossEntropy(torch.autograd.Function):
         for part, wanted in _chunks(head, hidden, targets):
             errors, losses, correct = _soften(head, part, wanted)
             errors[torch.arange(len(wanted), device=wanted.device), wanted] -= 1
-            results.append((losses, correct, product(errors, weight.T)))
+            results.append((losses, correct, product(errors, weight.T)[: len(wanted)]))
             if weight.requires_grad:
                 share = weight_gradient(errors, part).float()
                 weight_sum = share if weight_sum is None else weight_sum.add_(share)
             if bias is not None:
                 bias_sum = errors.sum(0) if bias_sum is None else bias_sum.add_(errors.sum(0))
+            del errors
         losses, correct, hidden_gradient = map(torch.cat, zip(*results, strict=True))
         context.save_for_backward(hidden_gradient.to(hidden.dtype), weight_sum, bias_sum)
         context.mark_non_differentiable(losses, correct)
@@ -94,4 +100,17 @@ class _FusedCrossEntropy(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, scale: Tensor, *unused: Tensor) -> tuple[Tensor | None, ...]:
-        return (*(None if gradient is None else gradient * scale for gradient in context.saved_tensors), None, None)
+        # Writing to a fresh, plain tensor undoes a transposed layout in the same pass.
+        scaled = (
+            None if gradient is None else torch.mul(gradient, scale, out=gradient.new_empty(gradient.shape))
+            for gradient in context.saved_tensors
+        )
+        return *scaled, None, None
+
+
+def embed(table: Tensor, tokens: Tensor, *, tied: bool) -> Tensor:
+    """Look tokens up. A table that is `tied` to the head gets a dense gradient from there anyway.
+
+    The lookup's own gradient can then be sparse, which spares clearing and adding a whole table.
+    """
+    return functional.embedding(tokens, table, sparse=tied and table.is_cpu)

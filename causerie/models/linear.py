@@ -18,7 +18,13 @@ _LEAST_WORK = 2**20
 _FEW_ROWS = 8
 
 
-def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+def round_size(size: int, least_step: int) -> int:
+    """One of eight sizes in each doubling. oneDNN compiles a kernel for every shape, a millisecond each."""
+    step = max(least_step, 1 << max(0, size.bit_length() - 4))
+    return -(-size // step) * step
+
+
+def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     return (
         _HAS_ONEDNN
         and inputs.numel() * weight.shape[0] >= _LEAST_WORK
@@ -30,49 +36,64 @@ def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     )
 
 
+def with_round_rows(matrix: Tensor) -> Tensor:
+    """The matrix with rows of zeros added, up to a size that oneDNN has probably seen."""
+    rows = len(matrix)
+    extra = 0 if rows <= _FEW_ROWS else round_size(rows, 8) - rows
+    return torch.cat([matrix, matrix.new_zeros(extra, matrix.shape[1])]) if extra else matrix
+
+
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`inputs @ weight.T + bias`, with no gradient."""
-    if _suits_onednn(inputs, weight):
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    return functional.linear(inputs, weight, bias)
+    """`inputs @ weight.T + bias` for matrices, with no gradient."""
+    return _onednn(inputs, weight, bias) if suits_onednn(inputs, weight) else functional.linear(inputs, weight, bias)
 
 
 def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
-    """`output_gradient.T @ inputs`, for (rows, out) and (rows, in)."""
+    """`output_gradient.T @ inputs`, for (rows, out) and (rows, in). The result may be laid out transposed."""
     # oneDNN copies a transposed left operand, so the smaller one goes on the left.
-    if output_gradient.shape[1] > inputs.shape[1] and _suits_onednn(inputs.T, output_gradient.T):
+    if output_gradient.shape[1] > inputs.shape[1] and suits_onednn(inputs.T, output_gradient.T):
         return product(inputs.T, output_gradient.T).T
     return product(output_gradient.T, inputs.T)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The same as `torch.nn.functional.linear`."""
+    if not suits_onednn(inputs, weight):
+        return functional.linear(inputs, weight, bias)
+    flat = inputs.flatten(0, -2)
+    if torch.is_grad_enabled():
+        outputs = _OneDnnLinear.apply(flat, weight, bias)
+    else:
+        outputs = _onednn(with_round_rows(flat), weight, bias)[: len(flat)]
+    return outputs if inputs.dim() == 2 else outputs.unflatten(0, inputs.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
 
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(inputs, weight)
-        return product(inputs, weight, bias)
+        rounded = with_round_rows(inputs)
+        context.save_for_backward(rounded, weight)
+        outputs = _onednn(rounded, weight, bias)
+        # Shrunk in place, not sliced: autograd forbids changing a view that a custom function returns.
+        return outputs.resize_(len(inputs), len(weight))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight = context.saved_tensors
         wants_inputs, wants_weight, wants_bias = context.needs_input_grad
-        flat = gradient.reshape(-1, gradient.shape[-1])
+        rounded = with_round_rows(gradient)
         return (
-            product(gradient, weight.T) if wants_inputs else None,
-            weight_gradient(flat, inputs.reshape(-1, inputs.shape[-1])) if wants_weight else None,
-            flat.sum(0) if wants_bias else None,
+            _onednn(rounded, weight.T)[: len(gradient)] if wants_inputs else None,
+            weight_gradient(rounded, inputs) if wants_weight else None,
+            gradient.sum(0) if wants_bias else None,
         )
-
-
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """The same as `torch.nn.functional.linear`."""
-    if not torch.is_grad_enabled():
-        return product(inputs, weight, bias)
-    if _suits_onednn(inputs, weight):
-        return _OneDnnLinear.apply(inputs, weight, bias)
-    return functional.linear(inputs, weight, bias)
-
-
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)

@@ -47,7 +47,7 @@ class TransformerShape(Options):
     positions: int = option(1024, "--n-positions", minimum=1, help="Most tokens in a context or a label.")
     learn_positional_embeddings: bool = option(False, help="Learn positions in place of fixed sinusoids.")
     embeddings_scale: bool = option(True, help="Multiply embeddings by the root of their width.")
-    dropout: float = option(0.0, help="Dropout on embeddings and on each block's output.", **_PROBABILITY)
+    dropout: float = option(0.1, help="Dropout on embeddings and on each block's output.", **_PROBABILITY)
     attention_dropout: float = option(0.0, help="Dropout on attention weights.", **_PROBABILITY)
     relu_dropout: float = option(0.0, help="Dropout inside the feed-forward layers.", **_PROBABILITY)
 

@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from causerie.models.dropout import dropout
+from causerie.models.linear import round_size
 
 CELLS: dict[str, type[nn.LSTM] | type[nn.GRU] | type[nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
@@ -40,8 +42,9 @@ def _read_with_shut_gates(rnn: nn.LSTM, inputs: Tensor, lengths: Tensor) -> tupl
     gate. The cell state then crosses padding unchanged, in either direction.
     """
     batch, time, _ = inputs.shape
+    inputs = nn.functional.pad(inputs, (0, 0, 0, round_size(time, 4) - time))
     size, directions = rnn.hidden_size, 1 + rnn.bidirectional
-    padding = (torch.arange(time)[:, None] >= lengths).to(inputs.dtype)[..., None]
+    padding = (torch.arange(inputs.shape[1])[:, None] >= lengths).to(inputs.dtype)[..., None]
     gates = torch.tensor([-_SHUT, _SHUT, 0, 0]).repeat_interleave(size)[:, None]
     zeros = inputs.new_zeros(directions, batch, size)
     outputs, hiddens, cells = inputs.transpose(0, 1), [], []
@@ -50,7 +53,7 @@ def _read_with_shut_gates(rnn: nn.LSTM, inputs: Tensor, lengths: Tensor) -> tupl
         for input_weight, *others in rnn.all_weights[layer * directions : (layer + 1) * directions]:
             weights += [torch.cat([input_weight, gates], 1), *others]
         if layer:
-            outputs = functional.dropout(outputs, rnn.dropout, rnn.training)
+            outputs = dropout(outputs, rnn.dropout, rnn.training)
         outputs, _, cell = torch.lstm(
             torch.cat([outputs, padding], 2),
             (zeros, zeros),
@@ -66,4 +69,4 @@ def _read_with_shut_gates(rnn: nn.LSTM, inputs: Tensor, lengths: Tensor) -> tupl
         if rnn.bidirectional:
             hiddens.append(outputs[0, :, size:])
         cells.append(cell)
-    return outputs.transpose(0, 1), (torch.stack(hiddens), torch.cat(cells))
+    return outputs[:time].transpose(0, 1), (torch.stack(hiddens), torch.cat(cells))

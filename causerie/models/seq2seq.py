@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from causerie.core.reserved import PAD, START, UNKNOWN
-from causerie.models.head import Head
+from causerie.models.dropout import Dropout
+from causerie.models.head import Head, embed
 from causerie.models.linear import Linear, linear
 from causerie.models.network import DecodingState, GeneratorNetwork
 from causerie.models.options import Seq2seqShape
@@ -86,7 +87,7 @@ class Seq2seq(GeneratorNetwork[RecurrentMemory]):
             else nn.Parameter(torch.empty(vocabulary_size, width))
         )
         self.output_bias = nn.Parameter(torch.zeros(vocabulary_size))
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = Dropout(shape.dropout)
         for table in (self.encoder_embeddings.weight, self.decoder_embeddings.weight, self.output_weight):
             nn.init.normal_(table, std=_EMBEDDING_SPREAD)
 
@@ -98,7 +99,7 @@ class Seq2seq(GeneratorNetwork[RecurrentMemory]):
         tokens = contexts.tokens
         if self.training and self.shape.input_dropout:
             tokens = tokens.masked_fill(torch.rand_like(tokens, dtype=torch.float) < self.shape.input_dropout, UNKNOWN)
-        inputs = contexts.pad(self.dropout(self.encoder_embeddings(tokens)))
+        inputs = contexts.pad(self._embed(self.encoder_embeddings, tokens))
         outputs, state = read_padded(self.encoder, inputs, contexts.lengths)
         state = tuple(part.unflatten(0, (self.shape.layers, -1)).sum(1) for part in state)
         return RecurrentMemory(
@@ -108,12 +109,15 @@ class Seq2seq(GeneratorNetwork[RecurrentMemory]):
     def decode(self, memory: RecurrentMemory, labels: Packed, owners: Tensor | None = None) -> Tensor:
         if owners is not None:
             memory = memory.select(owners)
-        inputs = labels.pad(self.dropout(self.decoder_embeddings(labels.shifted(START))))
+        inputs = labels.pad(self._embed(self.decoder_embeddings, labels.shifted(START)))
         outputs, _ = advance(self.decoder, inputs, memory.state)
         return self.project(labels.unpad(self.consult(outputs, memory)))
 
     def begin(self, memory: RecurrentMemory, hypotheses: int, max_tokens: int) -> DecodingState:
         return _RecurrentState(self, memory, hypotheses)
+
+    def _embed(self, table: nn.Embedding, tokens: Tensor) -> Tensor:
+        return self.dropout(embed(table.weight, tokens, tied=table.weight is self.output_weight))
 
     def consult(self, outputs: Tensor, memory: RecurrentMemory) -> Tensor:
         """Each of the decoder's (batch, time, hidden) outputs, joined with what it finds in the context."""

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from causerie.core.reserved import START
-from causerie.models.head import Head
+from causerie.models.dropout import dropout
+from causerie.models.head import Head, embed
 from causerie.models.kv_cache import KeyValueCache
 from causerie.models.linear import Linear
 from causerie.models.network import DecodingState, GeneratorNetwork
@@ -77,8 +78,8 @@ class Attention(nn.Module):
         self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None, causal: bool = False
     ) -> Tensor:
         """Gives (batch, time, width)."""
-        dropout = self.dropout if self.training else 0.0
-        found = functional.scaled_dot_product_attention(queries, keys, values, mask, dropout, causal)
+        rate = self.dropout if self.training else 0.0
+        found = functional.scaled_dot_product_attention(queries, keys, values, mask, rate, causal)
         return found.transpose(1, 2).flatten(2)
 
 
@@ -112,12 +113,12 @@ class Layer(nn.Module):
     def _feed_forward(self, states: Tensor) -> Tensor:
         inner = self.expand(states)
         inner = inner.relu_() if self.shape.activation == "relu" else functional.gelu(inner)
-        return self.contract(functional.dropout(inner, self.shape.relu_dropout) if self.training else inner)
+        return self.contract(dropout(inner, self.shape.relu_dropout, self.training))
 
     def _residual(self, states: Tensor, block: Callable[[Tensor], Tensor], norm: nn.LayerNorm) -> Tensor:
         norm_first = self.shape.variant == "prelayernorm"
         change = block(norm(states) if norm_first else states)
-        states = states + (functional.dropout(change, self.shape.dropout) if self.training else change)
+        states = states + dropout(change, self.shape.dropout, self.training)
         return states if norm_first else norm(states)
 
 
@@ -146,7 +147,7 @@ class Stack(nn.Module):
         else:
             # ParlAI's two sides differ here, and its checkpoints depend on that.
             states = self.norm(embedded) + placed if self.is_decoder else self.norm(embedded + placed)
-        return functional.dropout(states, self.shape.dropout) if self.training else states
+        return dropout(states, self.shape.dropout, self.training)
 
     def leave(self, states: Tensor) -> Tensor:
         return self.norm(states) if self.shape.variant == "prelayernorm" else states
@@ -165,7 +166,7 @@ class Transformer(GeneratorNetwork[EncodedContext]):
         return Head(self.embeddings.weight, None, banned=START)
 
     def encode(self, contexts: Packed) -> EncodedContext:
-        states = self.encoder.enter(self.embeddings(contexts.tokens), contexts.positions)
+        states = self.encoder.enter(embed(self.embeddings.weight, contexts.tokens, tied=True), contexts.positions)
         for layer in _layers(self.encoder):
             states = layer(states, partial(layer.self_attention.over, contexts, causal=False))
         states = self.encoder.leave(states)
@@ -175,7 +176,7 @@ class Transformer(GeneratorNetwork[EncodedContext]):
     def decode(self, memory: EncodedContext, labels: Packed, owners: Tensor | None = None) -> Tensor:
         if owners is not None:
             memory = memory.select(owners)
-        states = self.decoder.enter(self.embeddings(labels.shifted(START)), labels.positions)
+        states = self.decoder.enter(embed(self.embeddings.weight, labels.shifted(START), tied=True), labels.positions)
         for layer, keys_values in zip(_layers(self.decoder), memory.keys_values, strict=True):
             states = layer(
                 states,
