@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -83,10 +84,12 @@ class Agent(ABC):
 
     def _act_in_turn(self, batch: Batch) -> Replies:
         replies = []
+        # A limit on examples can cut an episode short, and its history must not reach the next one.
+        group_ends = set(accumulate(map(len, batch.groups)))
         for message in batch.messages:
             self.observe(message)
             replies.append(checked_reply(self, self.act()))
-            if message.episode_done:
+            if message.episode_done or len(replies) in group_ends:
                 self.reset()
         return Replies(self.id, replies)
 
@@ -111,7 +114,10 @@ class BatchAgent(Agent):
         self.dialog = self.dialog.hear(self.observation)
 
     def act(self) -> Message:
-        reply = self.batch_act(Batch.of([self.dialog])).messages[0]
+        batch = Batch.of([self.dialog])
+        replies = self.batch_act(batch)
+        check_replies(self, batch, replies)
+        reply = replies.messages[0]
         if self.observation.episode_done:
             self.dialog = Dialog()
         elif (said := self._remembered_reply(reply)) is not None:
@@ -131,3 +137,8 @@ def checked_reply(agent: Agent, reply: Any) -> Message:
     if not isinstance(reply, Mapping) or not isinstance(reply.get("text"), str | None):
         raise UserError(f"{agent.id}.act() must return Message(text=...) with a string, not {excerpt(reply)}.")
     return Message({"id": agent.id, **reply})
+
+
+def check_replies(agent: Agent, batch: Batch, replies: Any) -> None:
+    if not isinstance(replies, Replies) or len(replies.fields) != len(batch):
+        raise UserError(f"{agent.id}.batch_act must return Replies.of(self.id, texts), with a text for each dialog.")

@@ -3,8 +3,12 @@
 import random
 from pathlib import Path
 
-from causerie.agents.agent import Agent
+from causerie.agents.agent import Agent, BatchAgent
+from causerie.core.batch import Batch, Replies
+from causerie.core.errors import UserError
+from causerie.core.fingerprint import derive_seed
 from causerie.core.message import Message
+from causerie.core.notices import warn_once
 from causerie.core.options import Options, option
 from causerie.data.formats.text import read_lines
 
@@ -52,10 +56,15 @@ class CandidateOptions(Options):
 def read_candidates(options: CandidateOptions) -> tuple[str, ...]:
     if options.label_candidates_file is None:
         return ()
-    return tuple(line for _, line in read_lines(Path(options.label_candidates_file)) if line.strip())
+    path = Path(options.label_candidates_file)
+    candidates = tuple(line for _, line in read_lines(path) if line.strip()) if path.is_file() else ()
+    if not candidates:
+        problem = "is empty" if path.is_file() else "is not a file"
+        raise UserError(f"--label-candidates-file {path} {problem}. Give a file with one reply on each line.")
+    return candidates
 
 
-class RandomCandidateAgent(Agent):
+class RandomCandidateAgent(BatchAgent):
     """Ranks the candidates at random."""
 
     options = CandidateOptions()
@@ -64,9 +73,16 @@ class RandomCandidateAgent(Agent):
         super().__init__(options)
         self._fixed_candidates = read_candidates(self.options)
 
-    def act(self) -> Message:
-        candidates = list(self._fixed_candidates or self.observation.label_candidates)
+    def batch_act(self, batch: Batch) -> Replies:
+        # Each row has its own seed, so that the batch size does not change the result.
+        seed = random.getrandbits(63) if batch.seed is None else batch.seed
+        rows = zip(batch.rows, batch.messages, strict=True)
+        return Replies(self.id, [self._rank(message, derive_seed(seed, *row)) for row, message in rows])
+
+    def _rank(self, message: Message, seed: int) -> Message:
+        candidates = list(self._fixed_candidates or message.label_candidates)
         if not candidates:
-            return Message(id=self.id, text=NO_ANSWER)
-        random.shuffle(candidates)
-        return Message(id=self.id, text=candidates[0], text_candidates=candidates)
+            warn_once("random_candidate has no candidates to rank. Give some with --label-candidates-file.")
+            return Message(text=NO_ANSWER)
+        random.Random(seed).shuffle(candidates)
+        return Message(text=candidates[0], text_candidates=candidates)

@@ -1,5 +1,7 @@
 """A person at the keyboard."""
 
+import contextlib
+import importlib
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +21,13 @@ class HumanAgent(Agent):
     """
 
     has_left = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        if sys.stdin.isatty():
+            # Importing it gives input() line editing and history.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("readline")
 
     @property
     def id(self) -> str:

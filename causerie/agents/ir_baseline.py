@@ -36,6 +36,9 @@ class IrBaselineAgent(Agent):
         self._heard: deque[str] = deque(maxlen=self.options.history_size)
 
     def observe(self, message: Mapping[str, Any]) -> None:
+        # A hand-written loop need not call reset between episodes.
+        if self.observation.episode_done:
+            self.reset()
         super().observe(message)
         self._heard.append(self.observation.text)
         if self.observation.labels:
