@@ -55,15 +55,21 @@ _PARLAI_ONLY = {
 PARLAI_ONLY = {name: advice for advice, names in _PARLAI_ONLY.items() for name in names.split()}
 
 
-def advise(name: str) -> str | None:
+def advise(name: str, *, with_models: bool) -> str | None:
+    """Looking through the models imports torch, which commands without `--model` are spared."""
     if name in PARLAI_ONLY:
         return PARLAI_ONLY[name]
-    if commands := [command for command in COMMANDS if _has(find_command(command).options, name)]:
-        return f"it is an option of {' and '.join(commands)}."
-    for flag, registry in (("--task", TEACHERS), ("--model", AGENTS)):
+    places = []
+    for flag, registry in [("--task", TEACHERS), *([("--model", AGENTS)] if with_models else [])]:
         if owners := [entry for entry in registry.built_in if _has(registry.find(entry).options, name)]:
-            return f"it goes with {flag} {' or '.join(owners)}."
-    return None
+            places.append(f"with {flag} {_either(owners)}")
+    if commands := [command for command in COMMANDS if _has(find_command(command).options, name)]:
+        places.append(f"with the command {_either(commands)}")
+    return f"it goes {', or '.join(places)}. Drop it here." if places else None
+
+
+def _either(names: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _has(options: Options, name: str) -> bool:

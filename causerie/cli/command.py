@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -10,11 +11,11 @@ from typing import Any, Literal
 from causerie.cli.console import console_logging
 from causerie.cli.options_file import read_options_file
 from causerie.core.errors import UserError
-from causerie.core.flag import Scope
-from causerie.core.options import Options, option
+from causerie.core.flag import Scope, normalise
+from causerie.core.options import Options, all_flags, option
 from causerie.core.settings import Settings
 from causerie.teachers.catalogue import TaskSpec, build_teacher, parse_tasks
-from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions
+from causerie.teachers.task import SPLITS, Datatype, MarkingOptions, Task, TaskOptions
 from causerie.teachers.teacher import Teacher
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,9 @@ class Command(ABC):
         general = Settings([GeneralOptions()])
         general.give(_known_to(general, given))
         path = general.values["init_opt"]
+        if path and not os.path.exists(path):
+            raise UserError(f"--init-opt {path} does not exist. Give the path of a JSON or YAML file of options.")
+        self._options_path = path
         self._from_file = read_options_file(path) if path else {}
 
     @classmethod
@@ -62,7 +66,7 @@ class Command(ABC):
         """The command's own options, which say what else has options: the model and the tasks."""
         settings = Settings([type(self).options, *more])
         self._inherit(settings)
-        settings.give(_known_to(settings, self._from_file))
+        self._give_from_file(settings, _known_to(settings, self._from_file))
         settings.give(_known_to(settings, self._given))
         return settings.values
 
@@ -70,10 +74,10 @@ class Command(ABC):
         """The defaults of everything that takes part."""
         early = self.peek()
         specs = [spec for key in ("task", "evaltask") if early.get(key) is not None for spec in parse_tasks(early[key])]
-        return [type(self).options, *dict.fromkeys(spec.teacher_class.options for spec in specs)]
+        return [type(self).options, *dict.fromkeys(options_of(spec.teacher_class) for spec in specs)]
 
     def resolve(self) -> None:
-        self.settings = Settings(self.groups(), _advise)
+        self.settings = Settings(self.groups(), self._advise)
         self._suggest(self.settings)
         self._inherit(self.settings)
         self._give_options_file()
@@ -100,19 +104,31 @@ class Command(ABC):
         )
         return build_teacher(required_tasks(tasks), self.settings, template, weights, optional=optional)
 
+    def refuse_idle(self, group: Options, reason: str, *keys: str) -> None:
+        """Refuse the flags of `group`, or just `keys` among them, where they would be ignored."""
+        for flag in all_flags(group):
+            given = flag.key in self.settings.given and (not keys or flag.key in keys)
+            if given and self.settings.values[flag.key] != flag.default:
+                raise UserError(f"{flag.name} does nothing {reason}")
+
     def protect_inputs(self, *output_keys: str) -> None:
         """Refuse to write over a file that another option names."""
-        values = self.settings.values
-        for key in output_keys:
+        values, flags = self.settings.values, self.settings.flags
+        for key in filter(values.get, output_keys):
+            target = os.path.realpath(values[key])
             for other, value in values.items():
-                named = value.split(",") if isinstance(value, str) and other != key and values[key] else ()
-                if any(
-                    os.path.exists(name) and os.path.realpath(name) == os.path.realpath(values[key]) for name in named
-                ):
-                    flags = self.settings.flags
+                if other == key or not isinstance(value, str):
+                    continue
+                names = [value] if other in output_keys else _files_named_by(value)
+                if target in map(os.path.realpath, names):
                     raise UserError(
                         f"{flags[key].name} would overwrite the file of {flags[other].name}. Choose another."
                     )
+
+    def _advise(self, name: str) -> str | None:
+        from causerie.cli.advice import advise
+
+        return advise(name, with_models="model" in self.settings.flags)
 
     def _suggest(self, settings: Settings) -> None:  # noqa: B027
         """Put in the defaults that depend on what takes part."""
@@ -125,11 +141,25 @@ class Command(ABC):
         surplus = [name for name in self._from_file if name not in known]
         if surplus and early["allow_missing_init_opts"]:
             log.warning("Passing over these options in %s: %s.", early["init_opt"], ", ".join(surplus))
+        hint = " --allow-missing-init-opts true passes over such options." if surplus else ""
+        self._give_from_file(self.settings, known if early["allow_missing_init_opts"] else self._from_file, hint)
+        if any(value and normalise(name) in ("init_opt", "o") for name, value in known.items()):
+            log.warning("%s names another --init-opt file, which is not read.", self._options_path)
+
+    def _give_from_file(self, settings: Settings, values: Mapping[str, Any], hint: str = "") -> None:
         try:
-            self.settings.give(known if early["allow_missing_init_opts"] else self._from_file, explicit=False)
+            settings.give(values, explicit=False)
         except UserError as error:
-            hint = " --allow-missing-init-opts true passes over such options." if surplus else ""
-            raise UserError(f"In --init-opt {early['init_opt']}: {error}{hint}") from None
+            raise UserError(f"In --init-opt {self._options_path}: {error}{hint}") from None
+
+
+def options_of(owner: Any) -> Options:
+    """The default options of an agent or teacher class, which may be a user's."""
+    if not isinstance(owner.options, Options):
+        raise UserError(
+            f"{owner.__name__}.options must be an instance of a causerie.Options class, as in options = MyOptions()."
+        )
+    return owner.options
 
 
 def required_tasks(tasks: TaskOptions) -> list[TaskSpec]:
@@ -150,7 +180,7 @@ def _known_to(settings: Settings, values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if settings.knows(name)}
 
 
-def _advise(name: str) -> str | None:
-    from causerie.cli.advice import advise
-
-    return advise(name)
+def _files_named_by(value: str) -> list[str]:
+    """A value may be a path, a list of tasks with paths inside, or the prefix of a file for each split."""
+    parts = [value, *re.split("[,:=]", value)]
+    return list(filter(os.path.isfile, [*parts, *(f"{part}_{split}.txt" for part in parts for split in SPLITS)]))

@@ -7,6 +7,7 @@ from causerie.cli.command import GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.options import RunOptions, option
 from causerie.data.batching import BatchPlan
+from causerie.models.options import DecodingOptions
 from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.display import ViewOptions
@@ -31,6 +32,11 @@ class PassOptions(RunOptions):
 
 class EvaluationCommand(ModelCommand):
     options: PassOptions
+
+    def resolve(self) -> None:
+        super().resolve()
+        if self.settings.values.get("skip_generation"):
+            self.refuse_idle(DecodingOptions(), "with --skip-generation true. Drop one of them.")
 
     def evaluation_teacher(self) -> Teacher:
         options = self.options

@@ -1,12 +1,13 @@
 """`--help` and the flag reference, both generated from the options themselves."""
 
 import argparse
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, get_origin
 
 from causerie.cli.command import Command
 from causerie.cli.index import COMMANDS, find_command, full_name
-from causerie.cli.model_command import ModelCommand
+from causerie.cli.model_command import ModelCommand, Origin
 from causerie.core.flag import Flag, Scope
 from causerie.core.options import Options, sections
 from causerie.core.registry import AGENTS, TEACHERS
@@ -22,7 +23,10 @@ def command_help(spelling: str, command_class: type[Command], given: Mapping[str
     if isinstance(command, ModelCommand):
         epilog += f" Models: {', '.join(AGENTS.built_in)}. Add --model NAME to see a model's options and defaults."
         # Looking at a model means importing torch, so help does that only when asked.
-        if command.peek()["model"]:
+        early = command.peek()
+        if not early["model"] and early["model_file"] and os.path.isfile(early["model_file"]):
+            command.origin = Origin.read(early["model_file"], "--model-file")
+        if early["model"] or command.origin:
             groups.append(command.agent_class.options)
             defaults = dict(command.agent_class.training_defaults) if command.default_model else {}
     parser = argparse.ArgumentParser(

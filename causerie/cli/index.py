@@ -26,7 +26,8 @@ def full_name(spelling: str) -> str:
     for name, listing in COMMANDS.items():
         if spelling.replace("-", "_") in (name, *listing.aliases):
             return name
-    raise UserError(f"Unknown command {spelling!r}.{did_you_mean(spelling, COMMANDS)} See causerie --help.")
+    known = [each for name, listing in COMMANDS.items() for each in (name, *listing.aliases)]
+    raise UserError(f"Unknown command {spelling!r}.{did_you_mean(spelling, known)} See causerie --help.")
 
 
 def find_command(spelling: str) -> Any:

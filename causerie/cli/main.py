@@ -1,5 +1,6 @@
 """The `causerie` command."""
 
+import contextlib
 import io
 import os
 import signal
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from causerie.cli.arguments import split_arguments
 from causerie.cli.index import find_command, overview
 from causerie.core.errors import UserError
+from causerie.core.settings import Settings
 from causerie.core.version import VERSION
 
 
@@ -25,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has seen enough. Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
-        if "--debug" in arguments:
+        if _wants_traceback(arguments):
             raise
         print(f"causerie: error: {error}", file=sys.stderr)
         return 2
@@ -49,6 +51,15 @@ def _dispatch(arguments: list[str]) -> None:
                 print(command_help(name, command, given))
             else:
                 command.main(**given)
+
+
+def _wants_traceback(arguments: list[str]) -> bool:
+    from causerie.cli.command import GeneralOptions
+
+    settings = Settings([GeneralOptions()])
+    with contextlib.suppress(UserError):
+        settings.give({"debug": split_arguments(arguments[1:]).get("--debug")})
+    return settings.values["debug"]
 
 
 def _speak_utf8() -> None:

@@ -1,6 +1,9 @@
 """Commands that work with a model: which agent it is, and which saved file it starts from."""
 
 import inspect
+import logging
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from causerie.agents.agent import Agent
-from causerie.cli.command import Command
+from causerie.cli.command import Command, options_of
 from causerie.core.errors import UserError, did_you_mean
 from causerie.core.flag import Scope
 from causerie.core.options import Options, dump, option
@@ -17,6 +20,8 @@ from causerie.core.settings import Settings
 
 if TYPE_CHECKING:
     from causerie.runtime.model_file import SavedModel
+
+log = logging.getLogger(__name__)
 
 MODEL_SCOPES = (Scope.ARCHITECTURE, Scope.MODEL)
 
@@ -73,13 +78,12 @@ class ModelCommand(Command):
     @cached_property
     def agent_class(self) -> type[Agent]:
         name = self.model_name
-        if name not in AGENTS and self.origin and self.origin.saved.import_path and not self._early_model:
-            name = self.origin.saved.import_path
-        found = AGENTS.find(name)
+        found = self._saved_class(self.origin) if self.origin and not self._early_model else AGENTS.find(name)
         if not (inspect.isclass(found) and issubclass(found, Agent)):
             raise UserError(f"--model {name} is not an agent. Subclass causerie.Agent.")
         if inspect.isabstract(found):
             raise UserError(f"--model {name} lacks the method {min(found.__abstractmethods__)}. Implement it.")
+        options_of(found)
         return found
 
     def groups(self) -> list[Options]:
@@ -123,6 +127,22 @@ class ModelCommand(Command):
     def _early_model(self) -> str | None:
         return self.peek()["model"]
 
+    def _saved_class(self, origin: Origin) -> Any:
+        name = origin.saved.model
+        if name in AGENTS:
+            return AGENTS.find(name)
+        # The name as it was typed comes first, since a project may have moved along with its model.
+        place = name.rpartition(":")[0]
+        path = name if os.path.isfile(place) or os.path.isfile(f"{place}.py") else origin.saved.import_path
+        advice = f"{origin.path} was made by the agent {name}. Say where that is now, with --model file.py:Class."
+        if path is None:
+            raise UserError(advice)
+        log.info("Importing %s, the agent of %s.", path, origin.path)
+        try:
+            return AGENTS.find(path)
+        except UserError as error:
+            raise UserError(f"{error} {advice}") from None
+
     def _inherit(self, settings: Settings) -> None:
         if self.origin:
             scopes = (*MODEL_SCOPES, Scope.RUN) if self.origin.resumes else MODEL_SCOPES
@@ -133,7 +153,10 @@ def _import_path(name: str, agent_class: type) -> str | None:
     """How another process can find an agent that is not built in, if it can."""
     if name in AGENTS.built_in:
         return None
-    if ":" in name:
-        return name
-    importable = agent_class.__module__ != "__main__" and "." not in agent_class.__qualname__
-    return f"{agent_class.__module__}:{agent_class.__qualname__}" if importable else None
+    module = agent_class.__module__
+    if module == "__main__" or "." in agent_class.__qualname__:
+        return None
+    # A lone file can be imported by name only from its own folder, and by path from anywhere.
+    file = getattr(sys.modules.get(module), "__file__", None)
+    is_lone = file and Path(file).name == f"{module}.py" and "site-packages" not in Path(file).parts
+    return f"{Path(str(file)).resolve() if is_lone else module}:{agent_class.__qualname__}"

@@ -5,9 +5,10 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from causerie.core.message import Message
+from causerie.core.notices import warn_once
 from causerie.core.options import RunOptions, option
 
 _STYLES = {"heading": "1;35", "label": "1;34", "reply": "1;32", "aside": "2"}
@@ -28,18 +29,34 @@ class ViewOptions(RunOptions):
 
 
 class ExchangePrinter:
+    """As a context manager, it warns at the end of fields that were asked for and never seen."""
+
     def __init__(self, options: ViewOptions) -> None:
         self._options = options
         self._open_task: str | None = None
+        self._seen_fields: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        warn_of_unseen("--display-add-fields", self._options.fields, self._seen_fields)
 
     def show(self, task: str, message: Message, reply: Message | None = None) -> None:
         if task != self._open_task:
             print(paint(f"- - - NEW EPISODE: {task} - - -", "heading"))
         self._open_task = None if message.episode_done else task
+        self._seen_fields.update(message, reply or ())
         options, fields = self._options, list(self._options.fields)
         if options.verbose:
             fields = [name for name in {**message, **(reply or {})} if name not in _ALWAYS_SHOWN]
         print(format_exchange(message, reply, fields=fields, max_characters=options.max_characters))
+
+
+def warn_of_unseen(flag: str, wanted: Iterable[str], seen: set[str]) -> None:
+    """Messages may have any fields, so a misspelt one shows only once they have gone by."""
+    for name in sorted(set(wanted) - seen) if seen else ():
+        warn_once(f"{flag}: no message had the field {name!r}. They had {', '.join(sorted(seen))}.")
 
 
 def format_exchange(

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from causerie.agents.agent import Agent
+from causerie.agents.agent import Agent, check_replies
 from causerie.core.batch import Batch, Replies
-from causerie.core.errors import UserError
 from causerie.core.metrics import Metric, Report
 from causerie.core.stateful import State, Stateful, load_parts, save_parts
 from causerie.teachers.teacher import Teacher
@@ -72,8 +71,7 @@ class ExchangeWorld(World):
         return self.teacher.next_batch()
 
     def _mark(self, batch: Batch, replies: Replies) -> None:
-        if not isinstance(replies, Replies) or len(replies.fields) != len(batch):
-            raise UserError(f"{self.agent.id}.batch_act must return Replies with one reply for each dialog.")
+        check_replies(self.agent, batch, replies)
         self._last = (batch, replies, self.teacher.batch_observe(batch, replies))
         self._throughput.count_batch(replies)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from causerie.agents.agent import Agent, checked_reply
 from causerie.agents.human import HumanAgent
-from causerie.worlds.display import format_fields, paint
+from causerie.worlds.display import format_fields, paint, warn_of_unseen
 from causerie.worlds.transcript import Exchange, Transcript
 
 
@@ -27,7 +27,7 @@ class InteractiveWorld:
         self._single_turn = single_turn
         self._fields = fields
         self._turns = 0
-        self._unsent_persona = ""
+        self._unsent_persona = self._shown_persona = ""
         self._begin_conversation()
 
     def parley(self) -> None:
@@ -38,6 +38,7 @@ class InteractiveWorld:
             self._agent.observe(message)
             reply = checked_reply(self._agent, self._agent.act())
             self._human.observe(reply)
+            warn_of_unseen("--display-add-fields", self._fields, set(reply))
             for line in format_fields(reply, self._fields):
                 print(line)
             if self._transcript:
@@ -53,5 +54,6 @@ class InteractiveWorld:
         if self._transcript:
             self._transcript.end_episode()
         self._unsent_persona = next(self._personas)
-        if self._unsent_persona:
-            print(paint(self._unsent_persona, "aside"))
+        if self._unsent_persona != self._shown_persona:
+            self._shown_persona = self._unsent_persona
+            print(paint(self._shown_persona, "aside"))

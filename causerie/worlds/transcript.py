@@ -1,15 +1,18 @@
 """What was said in a world, put back in order and written as ParlAI's world logs."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from causerie.core.errors import UserError
 from causerie.core.message import Message
 from causerie.core.metrics import Metric
 from causerie.core.options import RunOptions, option
 from causerie.data.formats.parlai_text import format_line
 from causerie.runtime.files import prepare_output, write_json
+from causerie.worlds.display import warn_of_unseen
 
 
 class Exchange(NamedTuple):
@@ -35,13 +38,22 @@ class InOrder:
                 yield self._waiting.pop((task, row))
 
 
+_SaveFormat = Literal["conversations", "parlai"]
+_FORMAT_HELP = "JSON lines with an episode each, or ParlAI text with the replies as labels."
+_FIELDS_HELP = "The fields of each message to write."
+
+
 class TranscriptOptions(RunOptions):
     """Logs of dialogs"""
 
-    save_format: Literal["conversations", "parlai"] = option(
-        "conversations", help="JSON lines with an episode each, or ParlAI text with the replies as labels."
-    )
-    log_keep_fields: tuple[str, ...] = option(("all",), help="The fields of each message to write.")
+    save_format: _SaveFormat = option("conversations", needs=("world_logs", None), help=_FORMAT_HELP)
+    log_keep_fields: tuple[str, ...] = option(("all",), needs=("world_logs", None), help=_FIELDS_HELP)
+
+
+class OutfileOptions(TranscriptOptions):
+    # For commands whose log is --outfile.
+    save_format: _SaveFormat = option("conversations", needs=("outfile", None), help=_FORMAT_HELP)
+    log_keep_fields: tuple[str, ...] = option(("all",), needs=("outfile", None), help=_FIELDS_HELP)
 
 
 class Transcript:
@@ -52,16 +64,25 @@ class Transcript:
         self.path = prepare_output(path, flag)
         if options.save_format == "conversations" and not self.path.suffix:
             self.path = self.path.with_suffix(".jsonl")
+        if options.save_format == "conversations" and self.path.suffix == ".metadata":
+            raise UserError(f"{flag} {path} would be overwritten by its own metadata. End the name with .jsonl.")
         self._options = options
         self._metadata = {"date": str(datetime.now()), "opt": dict(run_options), "self_chat": False, "version": "0.1"}
         self._speakers: dict[str, None] = {}
         self._episode: list[Exchange] = []
         self._started = False
+        self._seen_fields: set[str] = set()
+
+    def writes(self, path: str) -> bool:
+        has_metadata = self._options.save_format == "conversations"
+        own = [self.path, *([self.path.with_suffix(".metadata")] if has_metadata else [])]
+        return os.path.realpath(path) in map(os.path.realpath, own)
 
     def add(self, exchange: Exchange) -> None:
         if self._episode and self._episode[-1].task != exchange.task:
             self.end_episode()
         self._episode.append(exchange)
+        self._seen_fields.update(exchange.message, exchange.reply, ("task", "example_id"))
         self._speakers.update(dict.fromkeys((exchange.message.id, exchange.reply.id)))
         if exchange.message.episode_done:
             self.end_episode()
@@ -76,6 +97,7 @@ class Transcript:
 
     def close(self) -> None:
         self.end_episode()
+        warn_of_unseen("--log-keep-fields", set(self._options.log_keep_fields) - {"all"}, self._seen_fields)
         if self._started and self._options.save_format == "conversations":
             write_json(self.path.with_suffix(".metadata"), {**self._metadata, "speakers": list(self._speakers)})
 

@@ -33,8 +33,15 @@ class DisplayData(Command):
         wanted = min(options.num_examples or total, total)
         # A sample mixes the tasks as training would. Showing everything takes them in turn, each example once.
         mixed = wanted < total and all(map(len, teacher.corpora))
-        teacher.follow(BatchPlan(shuffle=datatype.training and not datatype.ordered, seed=options.seed), endless=mixed)
-        printer = ExchangePrinter(options.view)
+        shuffle = datatype.training and not datatype.ordered
+        if not shuffle and len(teacher.corpora) == 1:
+            self.refuse_idle(type(self).options, "when examples come in order. Add --datatype train.", "seed")
+        if len(teacher.corpora) == 1:
+            self.refuse_idle(MixOptions(), "with one task. Drop it.")
+        if not mixed:
+            self.refuse_idle(MixOptions(), "when every example is shown. Drop it, or lower --num-examples.")
+        teacher.follow(BatchPlan(shuffle=shuffle, seed=options.seed), endless=mixed)
+        printer = self.cleanup.enter_context(ExchangePrinter(options.view))
         while wanted and (batch := teacher.next_batch()):
             for row, message in zip(batch.rows[:wanted], batch.messages, strict=False):
                 printer.show(teacher.corpora[row.task].name, message)

@@ -2,7 +2,9 @@
 
 from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order
 from causerie.core.options import option
+from causerie.teachers.task import MarkingOptions
 from causerie.worlds.display import ExchangePrinter
+from causerie.worlds.transcript import Exchange
 
 
 class DisplayModelOptions(PassOptions):
@@ -12,9 +14,22 @@ class DisplayModelOptions(PassOptions):
 class DisplayModel(EvaluationCommand):
     options: DisplayModelOptions = DisplayModelOptions()
 
+    def resolve(self) -> None:
+        super().resolve()
+        self.refuse_idle(MarkingOptions(), "here, as there is no report. Use eval_model.", "aggregate_micro")
+        if not (self.options.view.verbose or "metrics" in self.options.view.fields):
+            self.refuse_idle(MarkingOptions(), "unless they are shown. Add --display-add-fields metrics.")
+
     def run(self) -> None:
         self.require_generation()
         teacher, wanted = self.evaluation_teacher(), self.options.num_examples
-        world = self.evaluation_world(teacher, wanted and -(-wanted // len(teacher.corpora)))
-        printer = ExchangePrinter(self.options.view)
-        world.evaluate(in_data_order(lambda each: printer.show(each.task, each.message, each.reply)))
+        tasks = [corpus.name for corpus in teacher.corpora]
+        shares = {task: len(range(index, wanted, len(tasks))) for index, task in enumerate(tasks)} if wanted else {}
+        world = self.evaluation_world(teacher, max(shares.values(), default=None))
+        printer = self.cleanup.enter_context(ExchangePrinter(self.options.view))
+
+        def show(each: Exchange) -> None:
+            if not shares or each.row < shares[each.task]:
+                printer.show(each.task, each.message, each.reply)
+
+        world.evaluate(in_data_order(show))

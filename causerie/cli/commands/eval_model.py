@@ -6,6 +6,7 @@ from typing import Any
 
 from causerie.cli.command import require_labels
 from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order
+from causerie.core.errors import UserError
 from causerie.core.fingerprint import file_fingerprint
 from causerie.core.metrics import Report
 from causerie.core.options import option
@@ -16,7 +17,7 @@ from causerie.teachers.teacher import Teacher
 from causerie.train.options import TensorBoardOptions
 from causerie.train.reporters import TensorBoardReporter
 from causerie.train.triggers import Counters
-from causerie.worlds.display import ExchangePrinter, format_report
+from causerie.worlds.display import ExchangePrinter, ViewOptions, format_report
 from causerie.worlds.exchange import EvaluationWorld, Watcher
 from causerie.worlds.transcript import Transcript, TranscriptOptions
 from causerie.worlds.world import Progress
@@ -40,6 +41,11 @@ class EvalModel(EvaluationCommand):
     """`EvalModel.main(...)` returns the report."""
 
     options: EvalModelOptions = EvalModelOptions()
+
+    def resolve(self) -> None:
+        super().resolve()
+        if not self.options.display_examples:
+            self.refuse_idle(ViewOptions(), "without --display-examples. Give both, or neither.")
 
     def run(self) -> Report:
         options = self.options
@@ -65,10 +71,12 @@ class EvalModel(EvaluationCommand):
         if options.log_every_seconds:
             watchers.append(_progress_lines(options.log_every_seconds))
         if options.display_examples:
-            printer = ExchangePrinter(options.view)
+            printer = self.cleanup.enter_context(ExchangePrinter(options.view))
             watchers.append(in_data_order(lambda each: printer.show(each.task, each.message, each.reply)))
         if options.world_logs:
             transcript = Transcript(options.world_logs, "--world-logs", options.transcript, self.settings.dump())
+            if options.report_filename and transcript.writes(options.report_filename):
+                raise UserError("--report-filename would overwrite a file of --world-logs. Choose another.")
             self.cleanup.callback(transcript.close)
             watchers.append(in_data_order(transcript.add))
         return watchers

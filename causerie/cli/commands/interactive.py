@@ -12,7 +12,7 @@ from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, option
 from causerie.teachers.task import Datatype, TaskOptions
 from causerie.worlds.interactive import InteractiveWorld
-from causerie.worlds.transcript import Transcript, TranscriptOptions
+from causerie.worlds.transcript import OutfileOptions, Transcript
 
 
 class InteractiveOptions(RunOptions):
@@ -25,7 +25,7 @@ class InteractiveOptions(RunOptions):
     outfile: str | None = option(None, help="Write the conversations here.")
     model: ModelOptions = ModelOptions()
     tasks: TaskOptions = TaskOptions()
-    transcript: TranscriptOptions = TranscriptOptions()
+    transcript: OutfileOptions = OutfileOptions()
     general: GeneralOptions = GeneralOptions()
 
     def check(self) -> None:
@@ -39,12 +39,18 @@ class Interactive(ModelCommand):
     def run(self) -> None:
         options, transcript = self.options, None
         self.require_generation()
+        if self.settings.values.get("rank_candidates"):
+            raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
+        if options.tasks.task is None:
+            self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
         self.protect_inputs("outfile")
         if options.outfile:
             transcript = Transcript(options.outfile, "--outfile", options.transcript, self.settings.dump())
             self.cleanup.callback(transcript.close)
         if options.seed is not None:
-            random.seed(options.seed)
+            from causerie.runtime.randomness import seed_everything
+
+            seed_everything(options.seed)
         personas, agent, human = self._personas(), self.load_agent(), HumanAgent()
         if sys.stdin.isatty():
             print(f"Type {NEW_CONVERSATION} to start a new conversation, and {LEAVE} to leave.")

@@ -1,0 +1,58 @@
+import fractions
+from pathlib import Path
+
+import torch
+
+from causerie import BuildDict, create_agent_from_model_file
+from tests.support.tiny import as_flags
+
+
+def test_init_model_passes_on_its_architecture_and_dictionary(run, write, model):
+    data = write("new.txt", "".join(f"text:zebra {n}\tlabels:yak\tepisode_done:True\n" for n in range(20)))
+    status, _, err = run("train", "-t", "fromfile", "-ffdp", data, "-im", model, "-mf", "b", "-tstep", 1)
+    assert status == 0
+    assert "not in the dictionary" in err
+    old, new = create_agent_from_model_file(model), create_agent_from_model_file("b")
+    assert new.tokenizer.tokens == old.tokenizer.tokens
+    assert new.options == old.options
+
+
+def test_a_conflict_with_the_saved_architecture_names_both_values(refused, task, model):
+    assert "--embedding-size is 32 here but 16" in refused("train", *task, "-im", model, "-mf", "b", "-esz", 32)
+
+
+def test_a_shuffled_dictionary_of_the_same_size_is_caught(refused, write, task, model):
+    *lines, last_but_one, last = Path(f"{model}.dict").read_text().splitlines(keepends=True)
+    swapped = write("swapped.dict", "".join([*lines, last, last_but_one]))
+    assert "fingerprint" in refused("eval", *task, "-mf", model, "--dict-file", swapped)
+
+
+def test_added_special_tokens_leave_the_old_ids_and_rows(ok, task, model):
+    ok("train", *task, "-im", model, "-mf", "b", "-tstep", 1, "-lr", 1e-12, "--special-tok-lst", "<a>,<b>")
+    old, new = create_agent_from_model_file(model), create_agent_from_model_file("b")
+    assert list(new.tokenizer.tokens) == [*old.tokenizer.tokens, "<a>", "<b>"]
+    for name, weights in old.network.state_dict().items():
+        torch.testing.assert_close(new.network.state_dict()[name][: len(weights)], weights)
+
+
+def test_skip_generation_does_not_stick(ok, task, model):
+    assert ok("dm", *task, "-mf", model, "-n", 3).count("model: ") == 3
+    assert "f1" in ok("eval", *task, "-mf", model, "-ne", 3)
+
+
+def test_a_pickle_is_refused(refused, task):
+    torch.save({"model": fractions.Fraction(1, 2)}, "pickled")
+    assert "pickled" in refused("eval", *task, "-mf", "pickled")
+
+
+def test_train_model_takes_up_what_build_dict_wrote(ok, tiny_task):
+    built = BuildDict.main(**tiny_task, model_file="m", dict_maxtokens=12, dict_tokenizer="split")
+    ok("train", *as_flags(tiny_task), "-mf", "m", "-hs", 8, "-esz", 8, "-tstep", 1, "--skip-generation", "true")
+    tokenizer = create_agent_from_model_file("m").tokenizer
+    assert (len(built), tokenizer.kind, tokenizer.tokens) == (12, "split", built.tokens)
+
+
+def test_build_dict_does_not_split_special_tokens(write):
+    task = {"task": "fromfile", "fromfile_datapath": write("a.txt", "text:<a> hi\tlabels:yo\tepisode_done:True")}
+    assert "<" in BuildDict.main(**task, dict_file="plain").tokens
+    assert "<" not in BuildDict.main(**task, dict_file="special", special_tok_lst="<a>").tokens
