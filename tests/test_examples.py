@@ -1,0 +1,167 @@
+"""Code from outside the package, with every command."""
+
+import io
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import causerie
+from causerie import Agent, BatchAgent, DialogTeacher, Message, Options, Replies, UserError, option
+from causerie.core.registry import AGENTS, TEACHERS
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+TEACHER = "custom_teacher:CountingTeacher"
+
+
+@pytest.fixture(autouse=True)
+def forget(tmp_path, monkeypatch):
+    """Work beside a copy of the examples. Calling this forgets them, as a new process would have."""
+    shutil.copytree(EXAMPLES, tmp_path / "project")
+    monkeypatch.chdir(tmp_path / "project")
+    path, entries = list(sys.path), [(registry, dict(registry._entries)) for registry in (AGENTS, TEACHERS)]
+
+    def forget():
+        sys.path[:] = path
+        for name in ("custom_agent", "custom_teacher"):
+            sys.modules.pop(name, None)
+        for registry, before in entries:
+            registry._entries = dict(before)
+
+    yield forget
+    forget()
+
+
+@pytest.mark.parametrize(
+    ("agent", "teacher"),
+    [
+        ("custom_agent:ShoutAgent", TEACHER),
+        ("custom_agent.py:ShoutAgent", "custom_teacher.py:CountingTeacher"),
+        ("shout", "counting"),
+    ],
+)
+def test_the_examples_work_with_every_command(run, monkeypatch, forget, agent, teacher):
+    def out(*arguments):
+        monkeypatch.setattr("sys.stdin", io.StringIO("hello\n"))
+        status, out, err = run(*arguments)
+        assert status == 0, err
+        return out
+
+    if agent == "shout":
+        monkeypatch.syspath_prepend(".")
+        import custom_agent  # noqa: F401
+        import custom_teacher  # noqa: F401
+
+    assert "labels: it is 1" in out("dd", "-t", teacher)
+    assert "model: WHAT COMES AFTER 80 ?" in out("dm", "-t", teacher, "-m", agent)
+    assert "accuracy" in out("eval", "-t", teacher, "-m", agent)
+    assert "HELLO" in out("i", "-m", agent)
+    assert "holds" in out("build_dict", "-t", teacher, "-df", "words")
+    assert "Final test report" in out("train", "-t", teacher, "-m", agent, "-mf", "model", "-eps", 1)
+    forget()
+    assert "model: AND THEN ?" in out("dm", "-t", TEACHER, "-mf", "model")
+    forget()
+    monkeypatch.chdir("..")
+    assert "HELLO" in out("i", "-mf", "project/model")
+
+
+def test_a_model_whose_agent_has_moved_says_how_to_find_it(forget):
+    causerie.TrainModel.main(task=TEACHER, model="custom_agent.py:ShoutAgent", model_file="model", num_epochs=1)
+    forget()
+    Path("custom_agent.py").rename("moved_agent.py")
+    with pytest.raises(UserError, match=r"--model file\.py:Class"):
+        causerie.create_agent_from_model_file("model")
+    assert causerie.create_agent_from_model_file("model", model="moved_agent.py:ShoutAgent").id == "ShoutAgent"
+
+
+def test_a_built_in_model_trains_on_the_example_teacher():
+    sizes = {"hiddensize": 8, "embeddingsize": 8, "label_truncate": 4}
+    valid, test = causerie.TrainModel.main(task=TEACHER, model="seq2seq", max_train_steps=2, **sizes)
+    assert (valid["exs"], test["exs"]) == (20, 20)
+
+
+class StepOptions(Options):
+    """Steps"""
+
+    step: int = option(1, "-st", minimum=1, help="What to add.")
+
+
+class Adder(BatchAgent):
+    options = StepOptions()
+
+    def batch_act(self, batch):
+        return Replies.of(self.id, map(self.answer, batch.dialogs))
+
+    def answer(self, dialog):
+        start = int(dialog.turns[0].text.split()[3])
+        return f"it is {start + self.options.step}" if len(dialog.turns) == 1 else f"then {start + 2}"
+
+
+def test_a_batch_agents_options_are_flags_that_its_model_file_keeps(run):
+    causerie.register_agent("adder")(Adder)
+    assert "What to add." in run("eval", "-m", "adder", "--help")[1]
+    assert "--step must be at least 1" in run("eval", "-t", TEACHER, "-m", "adder", "-st", 0)[2]
+    causerie.TrainModel.main(task=TEACHER, model="adder", step=5, model_file="model", num_epochs=1)
+    assert causerie.EvalModel.main(task=TEACHER, model_file="model")["accuracy"] == 0.5
+    assert causerie.EvalModel.main(task=TEACHER, model_file="model", step=1)["accuracy"] == 1
+
+
+def test_a_teachers_options_are_flags():
+    @causerie.register_teacher("steps")
+    class Steps(DialogTeacher):
+        options = StepOptions()
+
+        def setup_data(self, split):
+            return ((("next ?", str(n)), True) for n in range(0, 12, self.options.step))
+
+    assert causerie.create_teacher("steps", step=3).num_examples() == 4
+    assert causerie.create_teacher("steps:step=6").num_examples() == 2
+
+
+def test_a_hand_written_loop_scores_as_eval_model_does():
+    causerie.register_agent("adder")(Adder)
+    teacher, agent = causerie.create_teacher(TEACHER, datatype="valid"), causerie.create_agent(model="adder", step=2)
+    while not teacher.epoch_done():
+        agent.observe(teacher.act())
+        teacher.observe(agent.act())
+    assert teacher.report()["accuracy"] == 0.5
+    assert teacher.report() == pytest.approx(causerie.EvalModel.main(task=TEACHER, model="adder", step=2))
+
+
+class BareText(Agent):
+    def act(self):
+        return "hello"
+
+
+class BareList(BatchAgent):
+    def batch_act(self, batch):
+        return [Message(text="hello")]
+
+
+class OptionsClass(BareText):
+    options = StepOptions
+
+
+@pytest.mark.parametrize("command", [("eval", "-t", TEACHER), ("interactive",)])
+@pytest.mark.parametrize(
+    ("agent", "expected"),
+    [
+        (BareText, "must return Message(text=...)"),
+        (BareList, "must return Replies.of("),
+        (OptionsClass, "options = MyOptions()"),
+        (Agent, "lacks the method act"),
+        (dict, "Subclass causerie.Agent"),
+    ],
+)
+def test_a_faulty_agent_is_told_what_to_mend(run, monkeypatch, command, agent, expected):
+    monkeypatch.setattr("sys.stdin", io.StringIO("hello\n"))
+    causerie.register_agent("faulty")(agent)
+    status, _, err = run(*command, "-m", "faulty")
+    assert status == 2
+    assert expected in err
+
+
+def test_every_public_name_can_be_found():
+    assert [getattr(causerie, name).__name__ for name in causerie.__all__] == causerie.__all__
+    assert set(causerie.__all__) <= set(dir(causerie))
