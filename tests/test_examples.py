@@ -10,6 +10,7 @@ import pytest
 import causerie
 from causerie import Agent, BatchAgent, DialogTeacher, Message, Options, Replies, UserError, option
 from causerie.core.registry import AGENTS, TEACHERS
+from causerie.runtime.model_file import read_model
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TEACHER = "custom_teacher:CountingTeacher"
@@ -73,6 +74,15 @@ def test_a_model_whose_agent_has_moved_says_how_to_find_it(forget):
     with pytest.raises(UserError, match=r"--model file\.py:Class"):
         causerie.create_agent_from_model_file("model")
     assert causerie.create_agent_from_model_file("model", model="moved_agent.py:ShoutAgent").id == "ShoutAgent"
+
+
+def test_a_file_named_like_another_module_is_found_again(forget, monkeypatch):
+    shutil.copy("custom_agent.py", "random.py")
+    causerie.TrainModel.main(task=TEACHER, model="random.py:ShoutAgent", model_file="model", num_epochs=1)
+    forget()
+    monkeypatch.chdir("..")
+    assert read_model(Path("project/model")).import_path == f"{Path('project/random.py').resolve()}:ShoutAgent"
+    assert causerie.create_agent_from_model_file("project/model").id == "ShoutAgent"
 
 
 def test_a_built_in_model_trains_on_the_example_teacher():

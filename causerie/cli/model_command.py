@@ -153,6 +153,9 @@ def _import_path(name: str, agent_class: type) -> str | None:
     """How another process can find an agent that is not built in, if it can."""
     if name in AGENTS.built_in:
         return None
+    place, _, class_name = name.rpartition(":")
+    if place.endswith(".py") and os.path.isfile(place):
+        return f"{Path(place).resolve()}:{class_name}"
     module = agent_class.__module__
     if module == "__main__" or "." in agent_class.__qualname__:
         return None
