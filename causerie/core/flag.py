@@ -135,7 +135,7 @@ class Flag:
             number = float(raw)
         except (TypeError, ValueError, OverflowError):
             raise self._refusal(raw, wanted) from None
-        if not math.isfinite(number) or (kind is int and not number.is_integer()):
+        if raw is False or not math.isfinite(number) or (kind is int and not number.is_integer()):
             raise self._refusal(raw, wanted)
         # Large whole numbers, such as seeds, lose digits as floats.
         return int(raw) if kind is int and str(raw).isdecimal() else kind(number)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -112,7 +113,7 @@ class MetricBag:
         return {name: metric.value() for name, metric in self.metrics.items()}
 
     def state_dict(self) -> State:
-        return {name: [type(metric).__name__, vars(metric)] for name, metric in self.metrics.items()}
+        return {name: [type(metric).__name__, deepcopy(vars(metric))] for name, metric in self.metrics.items()}
 
     def load_state_dict(self, state: State) -> None:
         self.metrics = {}

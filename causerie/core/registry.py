@@ -4,10 +4,13 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from causerie.core.errors import UserError, did_you_mean
+from causerie.core.fingerprint import fingerprint
 
 Class = TypeVar("Class", bound=type)
 
@@ -15,24 +18,40 @@ Class = TypeVar("Class", bound=type)
 def import_object(path: str) -> Any:
     """Import `package.module:name` or `folder/file.py:name`. The working folder is searched too."""
     module_name, _, name = path.partition(":")
-    folder = os.getcwd()
-    if module_name.endswith(".py"):
-        file = Path(module_name).resolve()
-        if not file.is_file():
-            raise UserError(f"Cannot load {path}: there is no file {module_name}.")
-        folder, module_name = str(file.parent), file.stem
+    is_file = module_name.endswith(".py")
+    if is_file and not os.path.isfile(module_name):
+        raise UserError(f"Cannot load {path}: there is no file {module_name}.")
+    if not is_file and not all(part.isidentifier() for part in module_name.split(".")):
+        raise UserError(f"Cannot load {path}: write package.module:Name or file.py:Name.")
+    folder = str(Path(module_name).resolve().parent) if is_file else os.getcwd()
     if folder not in sys.path:
         sys.path.append(folder)
-    if not all(part.isidentifier() for part in module_name.split(".")):
-        raise UserError(f"Cannot load {path}: write package.module:Name or file.py:Name.")
     try:
         importlib.invalidate_caches()
-        module = importlib.import_module(module_name)
+        module = _import_file(Path(module_name).resolve()) if is_file else importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise UserError(f"Cannot load {path}: {error}. Install it, or run from the folder that holds it.") from None
     if name not in vars(module):
         raise UserError(f"Cannot load {path}: {module_name} has no {name!r}.{did_you_mean(name, vars(module))}")
     return vars(module)[name]
+
+
+def _import_file(file: Path) -> ModuleType:
+    """Under its own name where that leads to this file, and otherwise under a name made from its path."""
+    usual = find_spec(file.stem) if file.stem.isidentifier() and file.stem != "__main__" else None
+    if usual and usual.origin and Path(usual.origin).resolve() == file:
+        return importlib.import_module(file.stem)
+    alias = f"file_{fingerprint(str(file))}"
+    if alias not in sys.modules:
+        spec = spec_from_file_location(alias, file)
+        assert spec and spec.loader
+        sys.modules[alias] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[alias])
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return sys.modules[alias]
 
 
 class Registry:
