@@ -183,9 +183,10 @@ class Stream:
         return bool(state["layout"]["groups"] == self._layout()["groups"])
 
     def load_state_dict(self, state: State) -> None:
-        layout, self._pools, self._positions, self._clocks, pending = unpack(
+        layout, self._pools, positions, clocks, pending = unpack(
             state, "layout", "pools", "positions", "clocks", "pending"
         )
+        self._positions, self._clocks = list(positions), list(clocks)
         self._pending = deque(np.array(batch) for batch in pending)
         if pending and layout != self._layout():
             self._arrange(np.concatenate(self._pending))

@@ -23,6 +23,8 @@ FORMAT_VERSION = 1
 # Below this many examples, computing afresh is as quick as reading and leaves no litter.
 WORTH_CACHING = 2000
 
+_UNREADABLE = (OSError, ValueError, EOFError)
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("CAUSERIE_CACHE") or platformdirs.user_cache_dir("causerie"))
@@ -36,7 +38,7 @@ def cached(kind: str, key: Any, build: Callable[[], Arrays], *, keep: Callable[[
     if os.path.isdir(entry):
         try:
             return _read(entry)
-        except (OSError, ValueError, EOFError):
+        except _UNREADABLE:
             warn_once(f"The cache entry {entry} is damaged, so it is being built again.")
             shutil.rmtree(entry, ignore_errors=True)
     arrays = build()
@@ -45,8 +47,9 @@ def cached(kind: str, key: Any, build: Callable[[], Arrays], *, keep: Callable[[
     try:
         _write(entry, arrays)
         return _read(entry)
-    except OSError as error:
-        warn_once(f"Cannot cache in {cache_folder()}: {error.strerror}. Set CAUSERIE_CACHE to a writable folder.")
+    except _UNREADABLE as error:
+        reason = error.strerror if isinstance(error, OSError) else "a damaged entry cannot be replaced"
+        warn_once(f"Cannot cache in {cache_folder()}: {reason}. Set CAUSERIE_CACHE to a writable folder.")
         return arrays
 
 

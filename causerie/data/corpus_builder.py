@@ -90,12 +90,11 @@ class CorpusBuilder:
     def _as_tuple(self, texts: Any) -> tuple[str, ...]:
         if texts is None:
             return ()
-        items = (texts,) if isinstance(texts, str) or not isinstance(texts, Iterable) else tuple(texts)
-        if None in items[:1]:
-            raise self._fault("a label or candidate is None. Give a string, or leave the field out.")
-        return items
+        return (texts,) if isinstance(texts, str) or not isinstance(texts, Iterable) else tuple(texts)
 
     def _list(self, texts: tuple[str, ...]) -> int:
+        if None in texts:
+            raise self._fault("a label or candidate is None. Give a string, or leave the field out.")
         return self._lists.append([self._string(text) for text in texts]) if texts else ABSENT
 
     def _candidates(self, texts: tuple[str, ...]) -> int:

@@ -13,6 +13,7 @@ from causerie.data.formats.text import read_lines
 _KNOWN_FIELDS = ("text", "labels", "label_candidates", "episode_done", "reward")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False, "": False}
 _SPACED_FIELD = re.compile(r" (labels|episode_done):")
+_SPACED_END = re.compile(r" episode_done:(?i:true|false|[01])\s*$")
 _FIELD_NAME = re.compile(r"[\w.\-/]+")
 # An episode longer than this, alone in its file, is more likely a file without episode_done.
 _LONG_EPISODE = 50
@@ -61,6 +62,8 @@ def _parse_line(line: str) -> dict[str, Any]:
         message[name] = _parse_value(name, value)
     if "text" not in message or "labels" not in message:
         raise ValueError(_explain_missing(line, message))
+    if "episode_done" not in message and _SPACED_END.search(line):
+        raise ValueError("there is a space, not a tab, before episode_done:. Part fields with tabs.")
     message.setdefault("episode_done", False)
     return message
 

@@ -52,15 +52,17 @@ def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> 
 def read_dictionary(path: Path, options: DictionaryOptions) -> Tokenizer:
     if options.tokenizer == "bytelevelbpe":
         return ByteBpeTokenizer.from_files(beside(path, "-vocab.json"), beside(path, "-merges.txt"), options)
-    return WordTokenizer(kind=options.tokenizer, counts=read_counts(path), lower=options.lower)
+    # The format cannot escape a backslash, but `split` tokens hold no white space, so theirs are all literal.
+    counts = read_counts(path, unescape=options.tokenizer != "split")
+    return WordTokenizer(kind=options.tokenizer, counts=counts, lower=options.lower)
 
 
-def read_counts(path: Path) -> dict[str, int]:
+def read_counts(path: Path, *, unescape: bool = True) -> dict[str, int]:
     """The tokens of a `.dict` file, in order, with their counts."""
     counts = {}
     for number, line in read_lines(path):
         token, _, count = line.partition("\t")
-        for character, escaped in _ESCAPES.items():
+        for character, escaped in _ESCAPES.items() if unescape else ():
             token = token.replace(escaped, character)
         if count and not count.strip().isdecimal():
             raise DataError(path, number, f"expected a token, a tab and a count, but found {excerpt(line)}.")
