@@ -53,6 +53,8 @@ class FromFileTeacher(DialogTeacher):
         if self.options.path is None:
             raise UserError(f"--task {self.task.name} needs a file. Give it with --fromfile-datapath.")
         path = Path(self.options.path if split == _WHOLE else f"{self.options.path}_{split}.txt")
+        if path.is_dir():
+            raise UserError(f"--fromfile-datapath: {path} is a folder. Name a file in it.")
         if not path.is_file():
             hint = did_you_mean(str(path), map(str, path.parent.glob("*")))
             error = UserError if split == _WHOLE else MissingSplit

@@ -16,6 +16,8 @@ _EMOTIONS = dict(
     zip("0123456", ("no_emotion", "anger", "disgust", "fear", "happiness", "sadness", "surprise"), strict=True)
 )
 _OPENING = {"text": SILENCE, "emotion": "no_emotion", "act": "no_act"}
+# One training dialog cuts a turn in two, which would swap its speakers and leave it a label short.
+_STRAY_END = "as well . __eou__ I've been using Jim's"
 
 Utterance = dict[str, Any]
 
@@ -63,9 +65,10 @@ def _read_packaged(path: Path) -> Iterator[tuple[str | None, list[Utterance]]]:
 def _read_original(texts: Path, *labels: Path) -> Iterator[tuple[None, list[Utterance]]]:
     codes = [dict(read_lines(path)) for path in labels]
     for number, line in read_lines(texts):
-        utterances = [{"text": text.strip()} for text in line.split("__eou__") if text.strip()]
+        mended = line.replace(_STRAY_END, _STRAY_END.replace(" __eou__", ""))
+        utterances = [{"text": text.strip()} for text in mended.split("__eou__") if text.strip()]
         for field, names, lines in zip(("act", "emotion"), (_ACTS, _EMOTIONS), codes, strict=False):
-            # One training dialog has more utterances than labels, so its labels cannot be placed.
+            # Labels cannot be placed unless there is one for each utterance.
             if len(found := lines.get(number, "").split()) == len(utterances):
                 for utterance, code in zip(utterances, found, strict=True):
                     utterance[field] = names.get(code, code)
