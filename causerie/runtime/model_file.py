@@ -9,7 +9,7 @@ from typing import Any
 
 from causerie.core.errors import UserError
 from causerie.core.stateful import State
-from causerie.runtime.state_file import read_state, write_state
+from causerie.runtime.state_file import DamagedFile, read_state, write_state
 
 FORMAT_VERSION = 1
 
@@ -34,7 +34,9 @@ def write_model(path: Path, saved: SavedModel, *, keep_old_as: Path | None = Non
 
 def read_model(path: Path) -> SavedModel:
     state = read_state(path)
-    version = state.pop("format_version")
+    version = state.pop("format_version", None)
+    if version is None:
+        raise DamagedFile(f"{path} is not a causerie model file.")
     if version > FORMAT_VERSION:
         raise UserError(
             f"{path} has format version {version}, and this causerie reads up to {FORMAT_VERSION}. Upgrade causerie."

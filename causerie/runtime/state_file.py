@@ -1,6 +1,7 @@
 """Nested state in one safetensors file: tensors as tensors, and the rest as JSON in the header."""
 
 import json
+import shutil
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from safetensors.torch import save_file
 
 from causerie.core.errors import UserError
 from causerie.core.stateful import State
-from causerie.runtime.files import replacing
+from causerie.runtime.files import beside, replacing
 
 _HEADER_KEY = "causerie"
 
@@ -30,10 +31,16 @@ def write_state(path: Path, state: State, *, keep_old_as: Path | None = None) ->
     with replacing(path, keep_old_as=keep_old_as) as scratch:
         scratch.touch()
         usual_permissions = scratch.stat().st_mode
+        # safetensors writes under a random name first. In a folder of ours, what a kill leaves can be cleared away.
+        folder = beside(path, ".writing")
+        folder.mkdir(exist_ok=True)
         try:
-            save_file(packer.tensors, scratch, metadata={_HEADER_KEY: header})
+            save_file(packer.tensors, folder / "state", metadata={_HEADER_KEY: header})
+            (folder / "state").replace(scratch)
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
         scratch.chmod(usual_permissions)
 
 
@@ -50,12 +57,14 @@ def read_state(path: Path) -> State:
 
     def restore(node: dict[str, Any]) -> Any:
         match node:
+            case {"$tensor": name} | {"$array": name} if name not in tensors:
+                raise DamagedFile(f"{path} is damaged: it lacks the tensor {name}.")
             case {"$tensor": name}:
                 return tensors[name]
             case {"$array": name}:
                 return tensors[name].numpy().copy()
             case {"$items": items}:
-                return dict(items)
+                return {_hashable(key): item for key, item in items}
         return node
 
     return json.loads(skeleton, object_hook=restore)
@@ -70,11 +79,12 @@ class _Packer:
     def pack(self, value: Any, path: str) -> Any:
         if isinstance(value, torch.Tensor):
             return {"$tensor": self._add(value, path)}
-        if isinstance(value, np.ndarray):
-            self.tensors[path] = torch.from_numpy(np.array(value, order="C"))
-            return {"$array": path}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            return {"$array": self._store(torch.from_numpy(np.array(value, order="C")), path)}
         if isinstance(value, Mapping):
-            items = [(key, self.pack(item, f"{path}/{key}".lstrip("/"))) for key, item in value.items()]
+            items = [
+                (self.pack(key, path), self.pack(item, f"{path}/{key}".lstrip("/"))) for key, item in value.items()
+            ]
             plain = all(isinstance(key, str) and not key.startswith("$") for key in value)
             return dict(items) if plain else {"$items": items}
         if isinstance(value, list | tuple):
@@ -85,7 +95,7 @@ class _Packer:
             return value
         raise UserError(
             f"Cannot save {path}, a {type(value).__name__}: "
-            "state_dict() may hold only tensors, arrays, numbers, text, lists and dicts."
+            "state_dict() may hold only tensors, numeric arrays, numbers, text, lists and dicts."
         )
 
     def _add(self, tensor: torch.Tensor, path: str) -> str:
@@ -94,10 +104,21 @@ class _Packer:
         if identity not in self._names:
             stored = tensor.detach().cpu().contiguous()
             storage = stored.untyped_storage().data_ptr()
-            self.tensors[path] = stored.clone() if storage in self._storages else stored
+            self._names[identity] = self._store(stored.clone() if storage in self._storages else stored, path)
             self._storages.add(storage)
-            self._names[identity] = path
         return self._names[identity]
+
+    def _store(self, tensor: torch.Tensor, path: str) -> str:
+        """Different keys, such as 0 and "0", may spell the same path."""
+        while path in self.tensors:
+            path += "+"
+        self.tensors[path] = tensor
+        return path
+
+
+def _hashable(key: Any) -> Any:
+    """JSON turns tuples into lists, which cannot be keys."""
+    return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
 def _checksum(skeleton: str, tensors: Mapping[str, torch.Tensor]) -> int:

@@ -92,7 +92,7 @@ class Updater:
             raise Diverged(self.updates)
         return {
             "updates": self.updates,
-            "optimizer": self._options.optimizer,
+            "optimizer": self._layout(),
             "moments": self._optimizer.state_dict()["state"],
             "schedule": self._schedule.state_dict(),
             "scaler": self._scaler.state_dict(),
@@ -104,13 +104,21 @@ class Updater:
         self.updates, optimizer, moments, schedule, scaler, metrics, self._rate = unpack(
             state, "updates", "optimizer", "moments", "schedule", "scaler", "metrics", "rate"
         )
-        if optimizer == self._options.optimizer:
+        if optimizer == self._layout():
             # Rates and betas come from the options, not from the file; the copy lets go of its mapping.
             groups = self._optimizer.state_dict()["param_groups"]
             self._optimizer.load_state_dict({"state": copy.deepcopy(moments), "param_groups": groups})
         else:
-            log.warning("The optimiser has changed from %s, so its running averages start afresh.", optimizer)
+            log.warning("The optimiser or the size of the weights has changed, so its running averages start afresh.")
         if scaler:
             self._scaler.load_state_dict(scaler)
         self._schedule.load_state_dict(schedule)
         self._metrics.load_state_dict(metrics)
+
+    def _layout(self) -> State:
+        """What running averages must fit. The fused kernels do not check, and would write out of bounds."""
+        return {
+            "name": self._options.optimizer,
+            "has_momentum": self._options.momentum > 0,
+            "shapes": [list(parameter.shape) for parameter in self._parameters],
+        }
