@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 from causerie.cli.commands.eval_model import EvalModel
+from causerie.cli.model_command import MODEL_SCOPES
 from causerie.cli.options_file import read_options_file
 from causerie.core.errors import UserError
 from causerie.core.metrics import Report
 from causerie.core.options import all_flags
+from causerie.core.settings import Settings
 
 if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
@@ -24,7 +26,7 @@ class ExtraEvaluation:
         # The run's own choices of data and decoding hold unless the file says otherwise.
         own_flags = (flag for group in EvalModel(tasks).groups()[1:] for flag in all_flags(group))
         keys = {flag.key for flag in own_flags if not flag.new_model_only} | {"datapath", "metrics", "aggregate_micro"}
-        self._given = {key: values[key] for key in (keys & training.settings.given) - {"dict_file"}} | tasks
+        self._given = {key: values[key] for key in (keys & _chosen(training.settings)) - {"dict_file"}} | tasks
         trial = EvalModel(self._given)
         try:
             trial.resolve()
@@ -38,3 +40,9 @@ class ExtraEvaluation:
 
     def run(self) -> Report:
         return EvalModel.main(**self._given)
+
+
+def _chosen(settings: Settings) -> set[str]:
+    """Choices also come from a checkpoint or an options file. The model file carries only the model's own."""
+    others = (flag for flag in settings.flags.values() if flag.scope not in MODEL_SCOPES)
+    return settings.given | {flag.key for flag in others if settings.values[flag.key] != flag.default}

@@ -1,6 +1,7 @@
 """The one training loop. It sees counts and reports, never a tensor; a new way of training is a new world."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -8,6 +9,7 @@ from typing import Any
 
 from causerie.core.metrics import Report
 from causerie.core.stateful import State, Stateful, load_parts, save_parts, unpack
+from causerie.runtime.updater import Diverged
 from causerie.train.options import LoopOptions
 from causerie.train.patience import Criterion, Patience
 from causerie.train.reporters import Reporter
@@ -113,7 +115,7 @@ class TrainLoop:
     def start_from(self, counters: Counters) -> None:
         """Carry on counting from a best model that has no checkpoint."""
         self.counters = self._log_trigger.last = self._validation_trigger.last = counters
-        self.patience.best = self._files.best_score if self._files else None
+        self.patience.start_over(self._files.best_score if self._files else None)
 
     def state_dict(self) -> State:
         return {
@@ -131,6 +133,7 @@ class TrainLoop:
         self._validated = validated and parts["patience"]["criterion"] == vars(self.patience.criterion)
 
     def _step(self) -> None:
+        self._stop_signal.check()
         self._world.share_done = share_done(self._options.limits, self.counters)
         self.counters = self.counters.after(self._world.parley(), self._world.epoch_size)
         self._closing_report, self._validated = None, False
@@ -198,17 +201,27 @@ class TrainLoop:
         self.stop_reason = reason
         self._checkpoint(then_publish=self._current_report())
         if self._files and self._files.best_score is None:
+            if self._has_diverged():
+                raise Diverged(self.counters.steps)
             self._files.publish(self.counters, None)
         log.info("Stopped at step %d: %s.", self.counters.steps, reason)
 
     def _checkpoint(self, then_publish: Report | None = None) -> None:
         if self._files:
             self._tick()
-            self._files.write_checkpoint(self.state_dict())
+            if self._has_diverged():
+                log.warning("The validation loss is not finite, so these weights do not replace the checkpoint.")
+            else:
+                self._files.write_checkpoint(self.state_dict())
             self._publish_if_best(then_publish)
             self._files.write_copies(self.statistics())
         self._tick()
         self._save_trigger.last = self.counters
+
+    def _has_diverged(self) -> bool:
+        """Weights can be finite and yet so large that nothing resumed from them would ever learn."""
+        report = self._current_report() or {}
+        return not all(math.isfinite(report[name]) for name in ("loss", "ppl") if name in report)
 
     def _publish_if_best(self, report: Report | None) -> None:
         if self._files and report and self._beats_model_file(report):
@@ -230,9 +243,10 @@ class TrainLoop:
 
     def _reconcile_with_model_file(self) -> None:
         self._publish_if_best(self._current_report())
-        if self._files and self._files.best_score is None and self.patience.best is not None:
+        best = self.patience.best
+        if self._files and best is not None and self.patience.criterion.beats(best, self._files.best_score):
             log.warning("The best model, %s, is gone, so the search for one starts afresh.", self._files.model_file)
-            self.patience.forget()
+            self.patience.start_over(self._files.best_score)
 
     def _stop_conditions(self) -> list[str]:
         conditions = list(shares_done(self._options.limits, self.counters))

@@ -67,8 +67,8 @@ class Patience:
             self.impatience += 1
         self._second_score = report.get(self._options.second_metric or "")
 
-    def forget(self) -> None:
-        self.best, self.impatience = None, 0
+    def start_over(self, best: float | None) -> None:
+        self.best, self.impatience = best, 0
 
     def reason_to_stop(self) -> str | None:
         options, cutoff = self._options, self.cutoff

@@ -95,8 +95,11 @@ class RunFiles:
         for prefix in (self.model_file, beside(self.model_file, CHECKPOINT)):
             write_json(beside(prefix, ".opt"), options)
             write_json(beside(prefix, ".trainstats"), statistics)
-        if self.best_score is not None:
-            write_text(beside(self.model_file, ".best_valid"), f"{self.best_score}\n")
+        best_valid = beside(self.model_file, ".best_valid")
+        if self.best_score is None:
+            best_valid.unlink(missing_ok=True)
+        else:
+            write_text(best_valid, f"{self.best_score}\n")
 
     def append_report(self, ending: str, heading: str, report: Report) -> None:
         path = beside(self.model_file, ending)

@@ -45,13 +45,13 @@ def _plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> B
     if tokens or batches.dynamic_batching == "full":
         packings = [agent.packing(corpus, True) for corpus in teacher.corpora]
         costs = [
-            packing.tokens.sum() / len(packing.groups.values) for packing in packings if packing.tokens is not None
+            int(packing.tokens.sum()) / len(packing.groups.values) for packing in packings if packing.tokens is not None
         ]
         if not costs:
             raise UserError(f"{agent.id} has no tokens to count. Drop --batch-tokens and --dynamic-batching full.")
         if examples and not tokens:
-            average = sum(cost * weight for cost, weight in zip(costs, teacher.weights, strict=True))
-            examples, tokens = None, max(1, round(float(examples * average)))
+            size = examples * sum(cost * weight for cost, weight in zip(costs, teacher.weights, strict=True))
+            examples, tokens = None, max(1, round(size))
     return BatchPlan(
         examples=examples and examples * batches.update_frequency,
         tokens=tokens and tokens * batches.update_frequency,
