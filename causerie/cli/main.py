@@ -21,6 +21,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _dispatch(arguments)
         sys.stdout.flush()
+    except SystemExit as stop:
+        if not isinstance(stop.code, int):
+            raise
+        return stop.code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

@@ -161,5 +161,7 @@ def _import_path(name: str, agent_class: type) -> str | None:
         return None
     # A lone file can be imported by name only from its own folder, and by path from anywhere.
     file = getattr(sys.modules.get(module), "__file__", None)
-    is_lone = file and Path(file).name == f"{module}.py" and "site-packages" not in Path(file).parts
+    is_lone = (
+        file and "." not in module and Path(file).name != "__init__.py" and "site-packages" not in Path(file).parts
+    )
     return f"{Path(str(file)).resolve() if is_lone else module}:{agent_class.__qualname__}"

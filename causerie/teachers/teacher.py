@@ -65,7 +65,8 @@ class Teacher(ABC):
     @property
     def epoch_size(self) -> int:
         """The examples in one pass under the current plan."""
-        sizes = (len(packing.groups.values) for packing in self._packings)
+        weighted = zip(self._packings, self.weights, strict=True)
+        sizes = (len(packing.groups.values) for packing, weight in weighted if weight or not self._endless)
         return sum(min(size, self._plan.limit or size) for size in sizes)
 
     def next_batch(self) -> Batch | None:
