@@ -22,6 +22,16 @@ def private_folders(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_downloads():
+    """Set in the environment, so that it holds for subprocesses. A test may name its own server as the mirror."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CAUSERIE_OFFLINE", "1")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.delenv("CAUSERIE_MIRROR", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference_material():
     """The folder with `data/` and `parlai-reference/`, which are not ours to publish."""
