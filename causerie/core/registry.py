@@ -111,6 +111,10 @@ TEACHERS = Registry(
     "causerie.teachers",
     {
         "chitchat": "causerie.teachers.tasks.chitchat:ChitChatTeacher",
+        "babi": "causerie.teachers.tasks.babi:BabiTeacher",
+        "convai2": "causerie.teachers.tasks.convai2:ConvAI2Teacher",
+        "dialog_babi": "causerie.teachers.tasks.dialog_babi:DialogBabiTeacher",
+        "google_sgd": "causerie.teachers.tasks.google_sgd:GoogleSgdTeacher",
         "dailydialog": "causerie.teachers.tasks.dailydialog:DailyDialogTeacher",
         "personachat": "causerie.teachers.tasks.personachat:PersonaChatTeacher",
         "fromfile": "causerie.teachers.files:FromFileTeacher",

@@ -20,6 +20,7 @@ DEFINITIONS = {
     **{f"intradistinct-{n}": f"Share of different {n}-grams within a reply; mean over examples." for n in (1, 2)},
     **{f"interdistinct-{n}": f"Share of different {n}-grams over all replies." for n in (1, 2)},
     **{f"hits@{k}": f"Share of examples with a label among the first {k} candidates." for k in (1, 5, 10, 100)},
+    "sampled_cands": "Candidates of an example. They were sampled, so hits@k is not that of a published benchmark.",
     "loss": "Negative log-likelihood of a label token in nats, the end token included; mean over tokens.",
     "ppl": "exp(loss). It is per token of the model's own dictionary, so it compares only within one dictionary.",
     "token_acc": "Share of label tokens that the model ranks first, given the label so far.",

@@ -11,8 +11,10 @@ from causerie.core.fingerprint import file_fingerprint
 from causerie.core.notices import recording_notices, say_once
 from causerie.core.options import NoOptions, Options, dump
 from causerie.data.cache import WORTH_CACHING, Arrays, cached, from_array, to_array
-from causerie.data.corpus import Corpus
+from causerie.data.corpus import ABSENT, Corpus
 from causerie.data.corpus_builder import CorpusBuilder
+from causerie.data.sampled_candidates import SampledCorpus
+from causerie.scoring.overlap import normalise
 from causerie.teachers.task import Task
 from causerie.teachers.teacher import Teacher
 
@@ -52,7 +54,8 @@ class DialogTeacher(Teacher):
 
     @cached_property
     def corpus(self) -> Corpus:
-        return self.load_corpus(self.task.datatype.split)
+        corpus = self.load_corpus(self.task.datatype.split)
+        return self._with_sampled_candidates(corpus) if self.task.marking.sampled_candidates else corpus
 
     @property
     def corpora(self) -> Sequence[Corpus]:
@@ -74,6 +77,17 @@ class DialogTeacher(Teacher):
         for text, level in from_array(arrays["notices"]):
             say_once(text, level)
         return Corpus(self.task.name, arrays)
+
+    def _with_sampled_candidates(self, corpus: Corpus) -> Corpus:
+        count, seed = self.task.marking.sampled_candidates, self.task.marking.candidate_seed
+        assert count is not None
+        sampled = SampledCorpus(corpus, count, seed, normalise)
+        sampled.check()
+        replacing = ", in place of its own" if (corpus.arrays["label_candidates"] != ABSENT).any() else ""
+        say_once(
+            f"{corpus.name} gets {count} sampled candidates for each example{replacing} (--candidate-seed {seed})."
+        )
+        return sampled
 
     def _read(self, split: str) -> Corpus:
         builder = CorpusBuilder(self.task.name)

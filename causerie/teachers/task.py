@@ -1,6 +1,7 @@
 """What is asked of a teacher: which task, which split, and how replies are marked."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -64,6 +65,10 @@ class MarkingOptions(RunOptions):
         ("default",), "-mcs", help="Names and groups to add to the standard ones: default, bleu, rouge, distinct, all."
     )
     aggregate_micro: bool = option(False, "-micro", help="Pool the tasks' examples, in place of averaging the tasks.")
+    sampled_candidates: int | None = option(
+        None, minimum=2, help="Give each example this many candidates: its label, and other replies of its split."
+    )
+    candidate_seed: int = option(0, minimum=0, needs=("sampled_candidates", None), help="Seed of that sample.")
 
     def check(self) -> None:
         select_metrics(self.metrics)
@@ -92,3 +97,10 @@ class Task:
                 return variant
         offer = f"Choose from {', '.join(filter(None, known))}." if any(known) else "It has no variants."
         raise UserError(f"--task {self.name}: there is no variant {wanted!r}.{did_you_mean(wanted, known)} {offer}")
+
+    def choose_number(self, words: Sequence[str], most: int, example: str) -> int:
+        """The number that these words of the variant give, which is 1 if there are none."""
+        wanted = ":".join(words) if words else "1"
+        if wanted not in map(str, range(1, most + 1)):
+            raise UserError(f"--task {self.name}: {wanted!r} is not a number from 1 to {most}, as in {example}.")
+        return int(wanted)

@@ -13,6 +13,7 @@ from causerie.core.errors import UserError
 from causerie.core.fingerprint import derive_seed, fingerprint
 from causerie.core.message import Message
 from causerie.core.metrics import Metric, Report
+from causerie.core.notices import warn_once
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import BatchPlan, Packing, Stream, sweep
 from causerie.data.corpus import Corpus
@@ -48,7 +49,10 @@ class Teacher(ABC):
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint([corpus.fingerprint for corpus in self.corpora])
+        """Equal for teachers that give the same model the same marks."""
+        marking = self.task.marking
+        sample = [marking.sampled_candidates, marking.candidate_seed] if marking.sampled_candidates else []
+        return fingerprint([corpus.fingerprint for corpus in self.corpora], *sample)
 
     def num_examples(self) -> int:
         return sum(map(len, self.corpora))
@@ -87,7 +91,16 @@ class Teacher(ABC):
         """Called on the training teacher after each validation."""
 
     def report(self) -> Report:
-        return self._markbook.report()
+        report = self._markbook.report()
+        if count := self.task.marking.sampled_candidates:
+            if "hits@1" in report:
+                # Among the metrics, so that it goes wherever they do.
+                report["sampled_cands"] = count
+            elif report and not self.task.datatype.training:
+                warn_once(
+                    "The model ranked none of the --sampled-candidates. A generator needs --rank-candidates true."
+                )
+        return report
 
     def reset_metrics(self) -> None:
         self._markbook.clear()

@@ -13,6 +13,7 @@ from causerie.core.options import option
 from causerie.core.version import VERSION
 from causerie.runtime.files import prepare_output, write_json
 from causerie.scoring.definitions import definitions_for
+from causerie.teachers.task import MarkingOptions
 from causerie.teachers.teacher import Teacher
 from causerie.train.options import TensorBoardOptions
 from causerie.train.reporters import TensorBoardReporter
@@ -46,6 +47,13 @@ class EvalModel(EvaluationCommand):
         super().resolve()
         if not self.options.display_examples:
             self.refuse_idle(ViewOptions(), "without --display-examples. Give both, or neither.")
+        values = self.settings.values
+        if values.get("rank_candidates") is False:
+            self.refuse_idle(MarkingOptions(), "without --rank-candidates true. Add it.", "sampled_candidates")
+        if values.get("label_candidates_file"):
+            self.refuse_idle(
+                MarkingOptions(), "beside --label-candidates-file. Drop one of them.", "sampled_candidates"
+            )
 
     def run(self) -> Report:
         options = self.options
@@ -56,6 +64,8 @@ class EvalModel(EvaluationCommand):
         teacher = require_labels(self.evaluation_teacher())
         report = self.evaluation_world(teacher, options.num_examples).evaluate(*watchers)
         print(f"Report for {teacher.task.name}:\n{format_report(report, micro=options.marking.aggregate_micro)}")
+        if "sampled_cands" in report:
+            print(f"The candidates are {self._sample_in_words()}, so hits@k is not that of any published benchmark.")
         if report_path:
             write_json(report_path, {"opt": self.settings.dump() | self._provenance(teacher, report), "report": report})
         if board:
@@ -89,8 +99,13 @@ class EvalModel(EvaluationCommand):
             "model_fingerprint": self.origin and file_fingerprint(self.origin.path),
             "data_fingerprints": {corpus.name: corpus.fingerprint for corpus in teacher.corpora},
             "aggregation": "micro" if self.options.marking.aggregate_micro else "macro",
+            **({"candidates": self._sample_in_words()} if self.options.marking.sampled_candidates else {}),
             "metric_definitions": definitions_for(report),
         }
+
+    def _sample_in_words(self) -> str:
+        marking = self.options.marking
+        return f"sampled, {marking.sampled_candidates} for each example with --candidate-seed {marking.candidate_seed}"
 
 
 def _progress_lines(period: float) -> Watcher:

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from causerie.core.errors import DataError, MissingSplit
+from causerie.core.errors import DataError
 from causerie.core.message import SILENCE
+from causerie.data.download import Remote
 from causerie.data.exchanges import sides
 from causerie.data.formats.text import read_lines
-from causerie.teachers.dialog import DialogTeacher
+from causerie.teachers.tasks.standard import Counts, StandardTeacher
 
+_COUNTS = {
+    "": {"train": Counts(22236, 87170), "valid": Counts(2000, 8069), "test": Counts(2000, 7740)},
+    "no_start": {"train": Counts(21753, 76052), "valid": Counts(1960, 7069), "test": Counts(1958, 6740)},
+}
 _ACTS = {"1": "inform", "2": "question", "3": "directive", "4": "commissive"}
 _EMOTIONS = dict(
     zip("0123456", ("no_emotion", "anger", "disgust", "fear", "happiness", "sadness", "surprise"), strict=True)
@@ -22,25 +27,38 @@ _STRAY_END = "as well . __eou__ I've been using Jim's"
 Utterance = dict[str, Any]
 
 
-class DailyDialogTeacher(DialogTeacher):
+class DailyDialogTeacher(StandardTeacher):
     """Everyday conversations, from both sides. Reads ParlAI's JSON lines or the authors' own files."""
 
+    folder_name = "dailydialog"
+    remotes = (
+        Remote.archive(
+            "http://parl.ai/downloads/dailydialog/dailydialog.tar.gz",
+            "c3adb09bd715b9fa5cd1ac41613b7de61eb5afbe477826a6146abefef573e6bb",
+        ),
+    )
+
+    @property
+    def variant(self) -> str:
+        return self.task.choose_variant("", "no_start")
+
+    def official_counts(self, split: str) -> Counts:
+        return _COUNTS[self.variant][split]
+
     def source_files(self, split: str) -> Sequence[Path]:
-        self.task.choose_variant("")
-        folder = self.task.datapath / "dailydialog"
-        if (packaged := folder / f"{split}.json").is_file():
-            return [packaged]
+        # A misspelt variant is refused before anything is downloaded.
+        self.official_counts(split)
         name = "validation" if split == "valid" else split
-        text, *labels = (folder / name / f"dialogues_{kind}{name}.txt" for kind in ("", "act_", "emotion_"))
-        if not text.is_file():
-            raise MissingSplit(f"dailydialog: found neither {packaged} nor {text}. Point --datapath at its folder.")
-        return [text, *labels] if all(path.is_file() for path in labels) else [text]
+        text = self.find(split, f"{split}.json", f"{name}/dialogues_{name}.txt")
+        labels = [text.with_name(f"dialogues_{kind}_{name}.txt") for kind in ("act", "emotion")]
+        return [text, *labels] if text.suffix == ".txt" and all(path.is_file() for path in labels) else [text]
 
     def setup_data(self, split: str) -> Iterator[dict[str, Any]]:
-        paths = self.source_files(split)
+        paths, answers_silence = self.source_files(split), self.variant != "no_start"
         dialogs = _read_packaged(paths[0]) if paths[0].suffix == ".json" else _read_original(*paths)
         for topic, utterances in dialogs:
-            for episode in sides(utterances, "both", _OPENING):
+            for side in sides(utterances, "both", _OPENING):
+                episode = [(heard, said) for heard, said in side if answers_silence or heard is not _OPENING]
                 for index, (heard, said) in enumerate(episode):
                     yield {
                         "text": heard["text"],

@@ -1,0 +1,186 @@
+"""Fetching a data set. Its folder appears whole or not at all."""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+import sys
+import tarfile
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from causerie.core.errors import UserError
+from causerie.runtime.files import beside
+
+log = logging.getLogger(__name__)
+
+_CHUNK_BYTES = 1 << 16
+_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A tar archive with its checksum, or a JSON file for which none is published."""
+
+    url: str
+    name: str
+    """Its path in the data set's folder, at a mirror and among files put in place by hand."""
+    sha256: str | None = None
+
+    @classmethod
+    def archive(cls, url: str, sha256: str) -> "Remote":
+        return cls(url, url.rpartition("/")[2], sha256)
+
+
+class _Failure(Exception):
+    """Why a file could not be had, as a clause."""
+
+
+def is_present(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
+
+
+def download(folder: Path, remotes: Sequence[Remote]) -> None:
+    """Fill `folder`, which is absent or empty. Files that lie in `downloads/FOLDER` beside it are not fetched."""
+    from filelock import FileLock
+
+    inbox = folder.parent / "downloads" / folder.name
+    missing = [remote for remote in remotes if not (inbox / remote.name).is_file()]
+    if missing and _is_offline() and not os.environ.get("CAUSERIE_MIRROR"):
+        raise _download_error(folder, inbox, missing, "CAUSERIE_OFFLINE is set")
+    try:
+        inbox.mkdir(parents=True, exist_ok=True)
+        with FileLock(beside(inbox, ".lock")):
+            # Another process may have done the work while this one waited.
+            if not is_present(folder):
+                fetched = _gather(folder, inbox, remotes)
+                _install(folder, inbox, remotes)
+                for remote in fetched:
+                    (inbox / remote.name).unlink()
+    except OSError as error:
+        raise UserError(
+            f"Cannot put the data in {folder}: {error.strerror or error}. Mend that, or choose another --datapath."
+        ) from None
+
+
+def _is_offline() -> bool:
+    return os.environ.get("CAUSERIE_OFFLINE", "").lower() not in ("", "0", "false", "no")
+
+
+def _url(folder: Path, remote: Remote) -> str:
+    mirror = os.environ.get("CAUSERIE_MIRROR")
+    return f"{mirror.rstrip('/')}/{folder.name}/{remote.name}" if mirror else remote.url
+
+
+def _download_error(folder: Path, inbox: Path, missing: Sequence[Remote], cause: str) -> UserError:
+    others = f" ({len(missing) - 1} more files go likewise)" if len(missing) > 1 else ""
+    return UserError(
+        f"Cannot download {_url(folder, missing[0])}: {cause}. Get the file another way, save it as "
+        f"{inbox / missing[0].name}{others} and run this again; or point --datapath at a folder with {folder.name}/."
+    )
+
+
+def _gather(folder: Path, inbox: Path, remotes: Sequence[Remote]) -> list[Remote]:
+    """Leave a sound copy of each file in `inbox`, and give those that had to be fetched."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
+
+    missing = []
+    for remote in remotes:
+        path = inbox / remote.name
+        if not path.is_file():
+            missing.append(remote)
+        elif fault := _fault_of(path, remote):
+            raise UserError(f"{path} is not the file at {_url(folder, remote)}: {fault}. Delete or replace it.")
+    if missing:
+        more = f" and {len(missing) - 1} more files" if len(missing) > 1 else ""
+        log.info("Downloading %s%s for %s.", _url(folder, missing[0]), more, folder)
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("")
+        for index, remote in enumerate(missing):
+            progress.reset(bar, description=f"{remote.name} ({index + 1}/{len(missing)})")
+            try:
+                _fetch(
+                    _url(folder, remote),
+                    remote,
+                    inbox / remote.name,
+                    lambda done, total: progress.update(bar, completed=done, total=total),
+                )
+            except _Failure as failure:
+                raise _download_error(folder, inbox, missing[index:], str(failure)) from None
+    return missing
+
+
+def _fetch(url: str, remote: Remote, path: Path, show: Callable[[int, int | None], None]) -> None:
+    from http.client import HTTPException
+    from urllib.error import HTTPError, URLError
+    from urllib.request import urlopen
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = beside(path, ".partial")
+    try:
+        with open(scratch, "wb") as file:
+            try:
+                with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+                    total = int(response.headers.get("Content-Length") or 0) or None
+                    while chunk := response.read(_CHUNK_BYTES):
+                        file.write(chunk)
+                        show(file.tell(), total)
+            except HTTPError as error:
+                raise _Failure(f"the server answered {error.code} {error.reason}") from None
+            except (OSError, HTTPException, ValueError) as error:
+                raise _Failure(str(error.reason if isinstance(error, URLError) else error)) from None
+            if total and file.tell() < total:
+                raise _Failure(f"the connection ended after {file.tell()} of {total} bytes")
+        if fault := _fault_of(scratch, remote):
+            raise _Failure(fault)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _fault_of(path: Path, remote: Remote) -> str | None:
+    with open(path, "rb") as file:
+        if remote.sha256:
+            found = hashlib.file_digest(file, "sha256").hexdigest()
+            return None if found == remote.sha256 else f"its sha256 is {found}, not {remote.sha256}"
+        with suppress(ValueError):
+            json.load(file)
+            return None
+    return "it is not whole JSON"
+
+
+def _install(folder: Path, inbox: Path, remotes: Sequence[Remote]) -> None:
+    # The folder may be a link to another disk, and a rename cannot cross disks.
+    target = folder.resolve()
+    scratch = beside(target, ".partial")
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        for remote in remotes:
+            (scratch / remote.name).parent.mkdir(parents=True, exist_ok=True)
+            if remote.sha256:
+                _unpack(inbox / remote.name, scratch)
+            else:
+                shutil.copyfile(inbox / remote.name, scratch / remote.name)
+        if target.is_dir():
+            target.rmdir()
+        scratch.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    if sys.version_info < (3, 11, 4):
+        raise UserError(f"Python before 3.11.4 cannot unpack safely. Unpack {archive} into {folder.with_suffix('')}.")
+    log.info("Unpacking %s.", archive)
+    try:
+        with tarfile.open(archive) as members:
+            members.extractall(folder, filter="data")
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot unpack {archive}: {error}. Nothing was installed; delete or replace it.") from None

@@ -1,0 +1,134 @@
+"""Schema-Guided Dialogue (Rastogi et al., 2020; CC BY-SA 4.0), spelt as ParlAI's task-oriented models expect."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from causerie.core.errors import DataError, MissingSplit, UserError
+from causerie.core.options import RunOptions, option
+from causerie.data.download import Remote
+from causerie.teachers.tasks.standard import Counts, StandardTeacher
+
+_REPOSITORY = "https://github.com/google-research-datasets/dstc8-schema-guided-dialogue/raw/master"
+_FILES = {"train": 127, "dev": 20, "test": 34}
+_NAMES = [
+    f"{folder}/{stem}.json"
+    for folder, files in _FILES.items()
+    for stem in ("schema", *(f"dialogues_{number:03}" for number in range(1, files + 1)))
+]
+_DIALOGS_AND_ROUNDS = {"train": (16142, 164982), "valid": (2482, 24363), "test": (4201, 42297)}
+
+Slots = dict[str, Any]
+
+
+class _Round(NamedTuple):
+    user: str
+    call: Slots
+    result: Slots
+    system: str
+
+
+_GOODBYE = _Round("[DONE]", {}, {}, "")
+
+
+class GoogleSgdOptions(RunOptions):
+    """Schema-Guided Dialogue"""
+
+    api_schemas: bool = option(False, help="Open each dialog with its services' calls and their arguments.")
+
+
+class GoogleSgdTeacher(StandardTeacher):
+    """People asking an assistant for services, with the calls that it makes for them."""
+
+    folder_name = "google_sgd"
+    remotes = tuple(Remote(f"{_REPOSITORY}/{name}", name) for name in _NAMES)
+    options: GoogleSgdOptions = GoogleSgdOptions()
+
+    @property
+    def variant(self) -> str:
+        return self.task.choose_variant("system", "user_simulator", "utterances")
+
+    def official_counts(self, split: str) -> Counts:
+        dialogs, rounds = _DIALOGS_AND_ROUNDS[split]
+        examples = {"system": 2 * rounds + 3 * dialogs, "user_simulator": rounds + dialogs, "utterances": rounds}
+        return Counts(dialogs, examples[self.variant])
+
+    def source_files(self, split: str) -> Sequence[Path]:
+        if self.variant != "system" and self.options.api_schemas:
+            raise UserError(f"--api-schemas does nothing for {self.task.name}. It is for google_sgd:system.")
+        schema = self.find(split, f"{'dev' if split == 'valid' else split}/schema.json")
+        dialogs = sorted(schema.parent.glob("dialogues_*.json"))
+        if not dialogs:
+            raise MissingSplit(
+                f"{self.task.name} has no {split} data in {schema.parent}; tried dialogues_*.json. Add the files."
+            )
+        return [schema, *dialogs]
+
+    def setup_data(self, split: str) -> Iterator[dict[str, Any]]:
+        path, *dialog_files = self.source_files(split)
+        try:
+            intents = {service["service_name"]: service["intents"] for service in json.loads(path.read_bytes())}
+            for path in dialog_files:
+                for dialog in json.loads(path.read_bytes()):
+                    domain = _join(sorted({service.partition("_")[0] for service in dialog["services"]}))
+                    episode = list(self._episode(dialog, intents))
+                    yield from ({**each, "domain": domain, "episode_done": each is episode[-1]} for each in episode)
+        except OSError as error:
+            raise DataError(path, None, f"{error.strerror}. Check the path.") from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise DataError(path, None, f"not in the data set's format ({error!r}). Download it again.") from None
+
+    def _episode(self, dialog: Mapping[str, Any], intents: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        turns = dialog["turns"]
+        rounds = [_round(user, system) for user, system in zip(turns[::2], turns[1::2], strict=True)]
+        if self.variant == "utterances":
+            return ({"text": each.user, "labels": [each.system]} for each in rounds)
+        if self.variant == "user_simulator":
+            return _as_user([*rounds, _GOODBYE])
+        services = dialog["services"] if self.options.api_schemas else ()
+        return _as_system([*rounds, _GOODBYE], [_schema(intent) for name in services for intent in intents[name]])
+
+
+def _round(user: Mapping[str, Any], system: Mapping[str, Any]) -> _Round:
+    call: Slots = {}
+    result: Slots = {}
+    for frame in system["frames"]:
+        if request := frame.get("service_call"):
+            call |= {slot: value for slot, value in request["parameters"].items() if value}
+            call["api_name"] = request["method"]
+            # The assistant speaks of the first result.
+            result = next(iter(frame["service_results"]), {})
+    return _Round(user["utterance"], call, result, system["utterance"])
+
+
+def _schema(intent: Mapping[str, Any]) -> Slots:
+    arguments = {"reqArg": intent["required_slots"], "optArg": intent["optional_slots"]}
+    return {"api_name": intent["name"], **{kind: _join(sorted(slots)) for kind, slots in arguments.items() if slots}}
+
+
+def _as_system(rounds: Sequence[_Round], schemas: Sequence[Slots]) -> Iterator[dict[str, Any]]:
+    """Each round is two examples: the call to make, which may be none, and then what to say of its result."""
+    yield _example(f"APIS: {' | '.join(map(_spell, schemas))}", "APIS: ", "", {})
+    for user, call, result, system in rounds:
+        yield _example(f"USER: {user}", "APICALL: ", _spell(call), call)
+        yield _example(f"APIRESP: {_spell(result)}", "SYSTEM: ", system, result)
+
+
+def _as_user(rounds: Sequence[_Round]) -> Iterator[dict[str, Any]]:
+    heard = f"GOAL: {' | '.join(_spell(each.call) for each in rounds if each.call)}"
+    for each in rounds:
+        yield _example(heard, "USER: ", each.user, None)
+        heard = f"SYSTEM: {each.system}"
+
+
+def _example(text: str, prefix: str, reply: str, slots: Slots | None) -> dict[str, Any]:
+    return {"text": text, "labels": [prefix + reply], "type": prefix, "slots": slots}
+
+
+def _spell(slots: Slots) -> str:
+    return " ; ".join(f"{name} = {slots[name]}" for name in sorted(slots))
+
+
+def _join(words: Sequence[str]) -> str:
+    return ", ".join(words)

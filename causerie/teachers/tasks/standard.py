@@ -1,0 +1,60 @@
+"""What the standard tasks share: a folder under `--datapath`, a download for it, and published counts."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from causerie.core.errors import MissingSplit
+from causerie.core.notices import warn_once
+from causerie.data.corpus import Corpus
+from causerie.data.download import Remote, download, is_present
+from causerie.teachers.dialog import DialogTeacher
+
+
+class Counts(NamedTuple):
+    """The size of an official split, as far as it is published."""
+
+    episodes: int | None = None
+    examples: int | None = None
+    tolerance: float = 0.0
+    """The share by which a complete copy may differ, where the figures are round ones."""
+
+    def fit(self, corpus: Corpus) -> bool:
+        pairs = ((self.episodes, corpus.num_episodes), (self.examples, len(corpus)))
+        return all(abs(found - official) <= self.tolerance * official for official, found in pairs if official)
+
+    def describe(self) -> str:
+        figures = ((self.episodes, "episodes"), (self.examples, "examples"))
+        return "about " * bool(self.tolerance) + " and ".join(f"{count} {unit}" for count, unit in figures if count)
+
+
+class StandardTeacher(DialogTeacher):
+    folder_name: ClassVar[str]
+    """As in ParlAI's data folder."""
+    remotes: ClassVar[Sequence[Remote]]
+
+    @abstractmethod
+    def official_counts(self, split: str) -> Counts: ...
+
+    def load_corpus(self, split: str) -> Corpus:
+        corpus, official = super().load_corpus(split), self.official_counts(split)
+        if not official.fit(corpus):
+            warn_once(
+                f"This copy of {self.task.name} is not the official one: its {split} split has {corpus.num_episodes} "
+                f"episodes and {len(corpus)} examples, against {official.describe()}. Say so with any figure from it."
+            )
+        return corpus
+
+    def find(self, split: str, *names: str) -> Path:
+        """The first of these files that exists in the task's folder, which is downloaded if there is none."""
+        folder = self.task.datapath / self.folder_name
+        if not is_present(folder):
+            download(folder, self.remotes)
+        for name in names:
+            if (folder / name).is_file():
+                return folder / name
+        raise MissingSplit(
+            f"{self.task.name} has no {split} data in {folder}; tried {', '.join(names)}. "
+            "Add the file, or choose another --datapath; an empty one gets the whole task downloaded."
+        )
