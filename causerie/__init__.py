@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from causerie.cli.commands.eval_model import EvalModel
     from causerie.cli.commands.interactive import Interactive
     from causerie.cli.commands.train_model import TrainModel
+    from causerie.cli.commands.verify_data import VerifyData
     from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher
     from causerie.core.batch import Batch, Replies
     from causerie.core.dialog import Dialog
@@ -35,6 +36,7 @@ _HOMES = {
     "cli.commands.eval_model": ("EvalModel",),
     "cli.commands.interactive": ("Interactive",),
     "cli.commands.train_model": ("TrainModel",),
+    "cli.commands.verify_data": ("VerifyData",),
     "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher"),
     "core.batch": ("Batch", "Replies"),
     "core.dialog": ("Dialog",),
@@ -62,6 +64,7 @@ __all__ = [
     "Replies",
     "TrainModel",
     "UserError",
+    "VerifyData",
     "create_agent",
     "create_agent_from_model_file",
     "create_teacher",

@@ -18,6 +18,7 @@ COMMANDS = {
     "display_data": Listing("DisplayData", ("dd",), "Show examples of a task."),
     "display_model": Listing("DisplayModel", ("dm",), "Show a model's replies to a task's examples."),
     "interactive": Listing("Interactive", ("i",), "Chat with a model."),
+    "verify_data": Listing("VerifyData", (), "Check a task's counts, lengths and overlap before training."),
     "build_dict": Listing("BuildDict", (), "Build a dictionary from a task."),
 }
 

@@ -1,5 +1,6 @@
 """The teacher to subclass: say what the examples are, and it does the rest."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -72,7 +73,9 @@ class DialogTeacher(Teacher):
                 return {**self._read(split).arrays, "notices": to_array(notices)}
 
         contents = [(str(path), file_fingerprint(path)) for path in files]
-        key = [type(self).__name__, self.task.variant, dump(self.options), split, contents]
+        # A source checkout changes a teacher without changing the version.
+        code = file_fingerprint(inspect.getfile(type(self)))
+        key = [type(self).__name__, code, self.task.variant, dump(self.options), split, contents]
         arrays = cached("corpora", key, read, keep=lambda arrays: len(arrays["text"]) >= WORTH_CACHING)
         for text, level in from_array(arrays["notices"]):
             say_once(text, level)

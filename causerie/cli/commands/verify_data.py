@@ -1,0 +1,180 @@
+"""`causerie verify_data`"""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from causerie.cli.command import GeneralOptions
+from causerie.cli.commands.train_model import TrainModel
+from causerie.cli.data_report import format_example, format_figures, format_histogram
+from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.core.errors import MissingSplit, UserError
+from causerie.core.flag import Scope
+from causerie.core.options import RunOptions, option
+from causerie.core.settings import Settings
+from causerie.data.corpus import Corpus
+from causerie.data.profile import common_unknown_tokens, count_shared_episodes, examples_of, profile
+from causerie.data.splitting import count_shared
+from causerie.data.tokenizers.dictionary import recorded_options
+from causerie.models.options import DecodingOptions
+from causerie.teachers.task import SPLITS, Datatype, TaskOptions
+
+if TYPE_CHECKING:
+    from causerie.agents.generator import GeneratorAgent
+
+log = logging.getLogger(__name__)
+
+Corpora = dict[str, Sequence[Corpus]]
+"""By split, one corpus for each task."""
+
+_WHOLE = "all"
+_UNKNOWN_SHOWN = 10
+
+
+class VerifyDataOptions(RunOptions):
+    """Checks"""
+
+    datatype: str | None = option(
+        None, "-dt", help="Only train, valid or test. Default: every split, or all of a lone file."
+    )
+    evaltask: str | None = option(None, "--evaltask", "-et", help="Tasks for valid and test, as in train_model.")
+    example: int | None = option(
+        None, minimum=1, help="The number of the example to show. Default: the last reply of the first episode."
+    )
+    model: ModelOptions = ModelOptions()
+    tasks: TaskOptions = TaskOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class VerifyData(ModelCommand):
+    """`VerifyData.main(...)` returns the figures by task and split. It writes none of a model's files."""
+
+    options: VerifyDataOptions = VerifyDataOptions()
+    default_model = TrainModel.default_model
+
+    def resolve(self) -> None:
+        from causerie.agents.generator import GeneratorAgent
+
+        super().resolve()
+        if not issubclass(self.agent_class, GeneratorAgent):
+            raise UserError(f"--model {self.model_name} reads no tokens, so there are none to count. Drop the flag.")
+        idle = "in verify_data, which writes no replies. Drop it."
+        self.refuse_idle(DecodingOptions(), idle)
+        self.refuse_idle(self.agent_class.options, idle, "skip_generation", "rank_candidates")
+        if (path := self.settings.values.get("dict_file")) and not os.path.exists(path):
+            raise UserError(f"--dict-file {path} does not exist, and verify_data writes none. Run build_dict first.")
+
+    def run(self) -> dict[str, dict[str, dict[str, float]]]:
+        corpora = self._load()
+        agent = self._agent(corpora)
+        asked = self.options.datatype and Datatype.parse(self.options.datatype).split
+        by_task: dict[str, dict[str, Corpus]] = {}
+        for split, own in corpora.items():
+            for corpus in own if asked in (None, split) else ():
+                by_task.setdefault(corpus.name, {})[split] = corpus
+        split, first = next(iter(next(iter(by_task.values())).items()))
+        row = self._row_to_show(first)
+        source = self.origin.path if self.origin else f"a new {self.model_name} model"
+        print(f"Tokens and truncation are those of {source}, whose dictionary has {len(agent.tokenizer)} tokens.")
+        figures = {task: _report(task, splits, corpora, agent) for task, splits in by_task.items()}
+        if row is not None:
+            print(f"\nExample {row + 1} of {first.name} ({split}) as the model sees it. [Marked] tokens are trained.")
+            print(format_example(examples_of(first, range(row, row + 1), agent.vectorizer)[0], agent.tokenizer))
+        return figures
+
+    def _suggest(self, settings: Settings) -> None:
+        """As in training, a dictionary that exists decides how text is split."""
+        if not self.origin and "dict_file" in settings.flags:
+            path = self.peek(self.agent_class.options)["dict_file"]
+            if path and os.path.exists(path):
+                settings.inherit(recorded_options(Path(path)), path, Scope.ARCHITECTURE)
+
+    def _load(self) -> Corpora:
+        options = self.options
+        asked = options.datatype and Datatype.parse(options.datatype).split
+        if asked == "train":
+            self.refuse_idle(type(self).options, "with --datatype train. Drop one of them.", "evaltask")
+        held_out = replace(options.tasks, task=options.evaltask or options.tasks.task)
+        whole_file = options.evaltask is not None or not asked
+        corpora: Corpora = {}
+        absences = []
+        # The training data is read in any case, for the dictionary and the overlap.
+        for split in dict.fromkeys(("train", asked)) if asked else SPLITS:
+            tasks = options.tasks if split == "train" else held_out
+            try:
+                corpora[split] = self.teacher(tasks, Datatype(split), whole_file=whole_file, optional=True).corpora
+            except MissingSplit as absence:
+                if split == asked or (split == "train" and not self.origin):
+                    raise
+                absences.append(absence)
+        if not corpora:
+            raise absences[0]
+        lone = set() if asked or options.evaltask else _lone_files(corpora)
+        if lone:
+            corpora = {
+                _WHOLE: [corpus for corpus in corpora["train"] if corpus.name in lone],
+                **{split: [corpus for corpus in own if corpus.name not in lone] for split, own in corpora.items()},
+            }
+            log.info("Reading all of %s. --datatype shows a part, as train_model splits it.", ", ".join(sorted(lone)))
+        for missing in () if lone else absences:
+            log.info("%s", missing)
+        return corpora
+
+    def _agent(self, corpora: Corpora) -> "GeneratorAgent":
+        from causerie.agents.generator import GeneratorAgent
+
+        def corpora_of(split: str) -> Sequence[Corpus]:
+            if split not in corpora:
+                raise UserError(f"--dict-include-{split} needs the {split} data, which is not read here. Drop it.")
+            return [*corpora[split], *(corpora.get(_WHOLE, ()) if split == "train" else ())]
+
+        agent = self.load_agent() if self.origin else self.agent_class.create(self.agent_options, corpora_of)
+        assert isinstance(agent, GeneratorAgent)
+        return agent
+
+    def _row_to_show(self, corpus: Corpus) -> int | None:
+        number = self.options.example
+        if number and number > len(corpus):
+            raise UserError(f"--example is {number}, but {corpus.name} has {len(corpus)} examples here. Lower it.")
+        if number:
+            return number - 1
+        rows = np.flatnonzero(corpus.labelled)
+        episodes = corpus.episode_of_row[rows]
+        return int(rows[episodes == episodes[0]][-1]) if len(rows) else None
+
+
+def _lone_files(corpora: Corpora) -> set[str]:
+    """The tasks that gave the same data whichever split was asked for, and none for a test."""
+    train, valid = ({(each.name, each.fingerprint) for each in corpora.get(split, ())} for split in ("train", "valid"))
+    return {name for name, _ in train & valid} - {corpus.name for corpus in corpora.get("test", ())}
+
+
+def _report(
+    task: str, splits: Mapping[str, Corpus], corpora: Corpora, agent: "GeneratorAgent"
+) -> dict[str, dict[str, float]]:
+    profiles = {split: profile(corpus, agent.vectorizer) for split, corpus in splits.items()}
+    figures = {split: profiles[split].figures | _overlap(corpus, split, corpora) for split, corpus in splits.items()}
+    print(f"\n{task}\n{format_figures(figures)}")
+    split, first = next(iter(profiles.items()))
+    print("\n" + format_histogram(f"Tokens in a context ({split})", first.contexts.tokens))
+    print(format_histogram(f"Tokens in a label ({split})", first.labels.tokens))
+    for split, corpus in splits.items():
+        has_unknown = figures[split]["unknown_in_contexts"] or figures[split]["unknown_in_labels"]
+        if has_unknown and (tokens := common_unknown_tokens(corpus, agent.tokenizer, _UNKNOWN_SHOWN)):
+            print(f"Common unknown tokens ({split}): {', '.join(map(repr, tokens))}")
+    return figures
+
+
+def _overlap(corpus: Corpus, split: str, corpora: Corpora) -> dict[str, float]:
+    """With each earlier split, of whichever task shares the most."""
+    figures: dict[str, float] = {}
+    for earlier in SPLITS[: SPLITS.index(split)] if split in SPLITS else ():
+        if others := corpora.get(earlier):
+            figures[f"examples_also_in_{earlier}"] = max(count_shared(corpus, other) for other in others)
+            figures[f"episodes_also_in_{earlier}"] = max(count_shared_episodes(corpus, other) for other in others)
+    return figures

@@ -1,0 +1,61 @@
+"""The tables, histograms and marked example that `verify_data` prints."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.vectorizer import Example
+
+_BAR_WIDTH = 40
+
+
+def format_figures(figures_by_split: Mapping[str, Mapping[str, float]]) -> str:
+    """A column for each split. Counts are ints, and shares are floats."""
+    names = dict.fromkeys(name for figures in figures_by_split.values() for name in figures)
+    rows = [["", *figures_by_split]]
+    for name in names:
+        rows.append([name.replace("_", " "), *(_cell(figures.get(name)) for figures in figures_by_split.values())])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join(["", name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows
+    )
+
+
+def format_histogram(title: str, lengths: np.ndarray) -> str:
+    """Bins end at powers of two, as limits on length usually do."""
+    if not len(lengths):
+        return f"{title}: there are none."
+    median, high = np.percentile(lengths, (50, 95), method="inverted_cdf")
+    counts = np.bincount(np.ceil(np.log2(np.maximum(lengths, 1))).astype(int))
+    lines = [f"{title}: median {median:.0f}, 95% up to {high:.0f}, longest {lengths.max()}"]
+    for power in range(int(np.flatnonzero(counts)[0]), len(counts)):
+        least, most = 2**power // 2 + 1 if power else min(1, lengths.min()), 2**power
+        span = f"{least}-{most}" if least < most else str(most)
+        bar = "#" * int(np.ceil(_BAR_WIDTH * counts[power] / counts.max()))
+        lines.append(f"  {span:>11}  {counts[power]:>{len(str(counts.max()))}}  {bar}".rstrip())
+    return "\n".join(lines)
+
+
+def format_example(example: Example, tokenizer: Tokenizer) -> str:
+    lines = [f"  context: {_spell(example.context.tolist(), tokenizer, '{}')}"]
+    if example.context_tokens_cut:
+        lines.append(f"           ({example.context_tokens_cut} tokens were cut; see --text-truncate)")
+    lines.append(f"  label:   {_spell(example.label.tolist(), tokenizer, '[{}]') or '(none, so nothing is trained)'}")
+    if example.label_tokens_cut:
+        lines.append(f"           ({example.label_tokens_cut} tokens were cut; see --label-truncate)")
+    return "\n".join(lines)
+
+
+def _spell(ids: Sequence[int], tokenizer: Tokenizer, form: str) -> str:
+    tokens = (tokenizer.tokens[number] for number in ids)
+    return " ".join(form.format(token if token.isprintable() else repr(token)[1:-1]) for token in tokens)
+
+
+def _cell(value: float | None) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, int):
+        return str(value)
+    # A rare fault must not be rounded away.
+    return "<0.01%" if 0 < value < 0.0001 else f"{value:.2%}"
