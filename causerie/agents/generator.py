@@ -262,7 +262,7 @@ def _check_same_dictionary(path: Path, options: DictionaryOptions, own: Tokenize
     if not path.exists():
         raise UserError(f"--dict-file {path} does not exist. Drop the flag: a saved model carries its dictionary.")
     given = read_dictionary(path, replace(options, special_tokens=())).with_special(own.special)
-    if given.tokens != own.tokens:
+    if given.text_tokens != own.text_tokens:
         raise UserError(
             f"--dict-file {path} ({len(given)} tokens, fingerprint {given.fingerprint[:8]}) is not the dictionary "
             f"that the model was trained with ({len(own)} tokens, fingerprint {own.fingerprint[:8]}). "

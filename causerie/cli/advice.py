@@ -33,7 +33,7 @@ _PARLAI_ONLY = {
     "seq2seq has one softmax, a decoder of its own, and attends after the recurrence; see --attention.": (
         "attention_length attl attention_time decoder dec numsoftmax soft"
     ),
-    "the transformer always shares its embeddings and has no segments or output scale, so drop it.": (
+    "the transformer shares its embeddings, and a ParlAI model brings its segments and output scale, so drop it.": (
         "n_segments output_scaling share_word_embeddings learn_embeddings"
     ),
     "see --optimizer for the optimisers, and --betas, --adam-eps and --momentum for their settings.": (

@@ -46,6 +46,7 @@ class Origin:
 
     @classmethod
     def read(cls, path: str | Path, flag: str, *, resumes: bool = False) -> "Origin":
+        from causerie.compat.parlai_model import is_parlai_model, read_parlai_model
         from causerie.runtime.model_file import read_model
 
         if str(path).startswith(("zoo:", "models:")):
@@ -54,7 +55,7 @@ class Origin:
         if not path.is_file():
             hint = did_you_mean(str(path), map(str, (path if path.is_dir() else path.parent).glob("*")))
             raise UserError(f"{flag} {path} {'is a folder' if path.is_dir() else 'does not exist'}.{hint}")
-        return cls(path, read_model(path), resumes)
+        return cls(path, read_parlai_model(path) if is_parlai_model(path) else read_model(path), resumes)
 
 
 class ModelCommand(Command):

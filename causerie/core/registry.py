@@ -54,6 +54,14 @@ def _import_file(file: Path) -> ModuleType:
     return sys.modules[alias]
 
 
+class Foreign:
+    """A class written to another interface, such as ParlAI's, that can present itself as one of ours."""
+
+    @classmethod
+    def adapted(cls) -> type:
+        raise NotImplementedError
+
+
 class Registry:
     def __init__(self, kind: str, entry_point_group: str, built_in: dict[str, str]) -> None:
         self.kind = kind
@@ -82,6 +90,10 @@ class Registry:
 
     def find(self, name: str) -> Any:
         """The class under a registered name or an import path."""
+        found = self._look_up(name)
+        return found.adapted() if isinstance(found, type) and issubclass(found, Foreign) else found
+
+    def _look_up(self, name: str) -> Any:
         if name in self:
             entry = self._entries[name]
             return import_object(entry) if isinstance(entry, str) else entry
@@ -117,6 +129,7 @@ TEACHERS = Registry(
         "google_sgd": "causerie.teachers.tasks.google_sgd:GoogleSgdTeacher",
         "dailydialog": "causerie.teachers.tasks.dailydialog:DailyDialogTeacher",
         "personachat": "causerie.teachers.tasks.personachat:PersonaChatTeacher",
+        "parlai": "causerie.compat.parlai_task:ParlaiTaskTeacher",
         "fromfile": "causerie.teachers.files:FromFileTeacher",
     },
 )

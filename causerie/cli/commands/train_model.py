@@ -62,6 +62,7 @@ class TrainModel(ModelCommand):
         from causerie.train.run_files import exclusive_use, latest_checkpoint
 
         if model_file := early["model_file"]:
+            _refuse_parlai_files(model_file)
             self.cleanup.enter_context(exclusive_use(model_file))
             if early["load_from_checkpoint"] and (checkpoint := latest_checkpoint(Path(model_file))):
                 return Origin(*checkpoint, resumes=True)
@@ -99,3 +100,16 @@ class TrainModel(ModelCommand):
             if early["dict_file"] or not recorded.get("is_copy"):
                 settings.suggest({"dict_file": path})
                 settings.inherit(recorded, path, Scope.ARCHITECTURE)
+
+
+def _refuse_parlai_files(model_file: str) -> None:
+    """A run writes over its model file and the files beside it, and sets aside a checkpoint that it cannot read."""
+    from causerie.compat.parlai_model import is_parlai_model
+    from causerie.train.run_files import CHECKPOINT
+
+    for path in (model_file, model_file + CHECKPOINT):
+        if is_parlai_model(Path(path)):
+            raise UserError(
+                f"{path} is a ParlAI model, which training would overwrite. "
+                f"Use --init-model {path}, with a new --model-file."
+            )

@@ -13,17 +13,30 @@ from causerie.core.stateful import State
 RESERVED = {"__null__": 1000000003, "__start__": 1000000002, "__end__": 1000000001, "__unk__": 1000000000}
 """The first four tokens, with the counts that keep them first in a sorted `.dict` file."""
 
+PADDING_PREFIX = "__FP16_PAD_"
+"""Starts the tokens with which ParlAI rounds up the size of a vocabulary."""
+
 
 class Tokenizer(ABC):
     """Immutable. `state_dict` gives the constructor's arguments, which travel with a model's weights."""
 
     def __init__(
-        self, *, kind: str, counts: Mapping[str, int], lower: bool = False, special: Sequence[str] = ()
+        self,
+        *,
+        kind: str,
+        counts: Mapping[str, int],
+        lower: bool = False,
+        special: Sequence[str] = (),
+        never_special: Sequence[str] = (),
     ) -> None:
-        """`counts` holds the tokens in the order of their ids, each with its count in the training text."""
+        """`counts` holds the tokens in the order of their ids, each with its count in the training text.
+
+        `never_special` tokens are split like any text, as ParlAI's models learnt to read their person tokens.
+        """
         self.kind = kind
         self.lower = lower
         self.special = tuple(special)
+        self.never_special = tuple(never_special)
         self.counts = {**RESERVED, **counts}
         self.counts.update({token: 1 for token in special if token not in self.counts})
         self.tokens = list(self.counts)
@@ -58,15 +71,24 @@ class Tokenizer(ABC):
 
     def with_special(self, tokens: Iterable[str]) -> Self:
         """New tokens go at the end, so every old id keeps its meaning."""
-        special = list(dict.fromkeys([*self.special, *tokens]))
+        special = list(dict.fromkeys([*self.special, *(new for new in tokens if new not in self.never_special)]))
         return self if len(special) == len(self.special) else type(self)(**{**self.state_dict(), "special": special})
+
+    @property
+    def text_tokens(self) -> list[str]:
+        """The tokens without the special and padding ones at the end, which a model adds to its dictionary."""
+        added, tokens = {*self.special, *self.never_special} - RESERVED.keys(), self.tokens.copy()
+        while tokens[-1] in added or tokens[-1].startswith(PADDING_PREFIX):
+            tokens.pop()
+        return tokens
 
     def side_files(self) -> dict[str, str]:
         """What a `.dict` file needs beside it: contents by file-name ending."""
         return {}
 
     def state_dict(self) -> State:
-        return {"kind": self.kind, "counts": self.counts, "lower": self.lower, "special": list(self.special)}
+        state = {"kind": self.kind, "counts": self.counts, "lower": self.lower, "special": list(self.special)}
+        return {**state, "never_special": list(self.never_special)}
 
     @cached_property
     def fingerprint(self) -> str:

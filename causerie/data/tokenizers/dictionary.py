@@ -16,6 +16,7 @@ from causerie.data.formats.text import read_lines
 from causerie.data.tokenizers.base import RESERVED, Tokenizer
 from causerie.data.tokenizers.byte_bpe import ByteBpeTokenizer
 from causerie.data.tokenizers.options import DictionaryOptions
+from causerie.data.tokenizers.subword import SubwordTokenizer, read_codecs
 from causerie.data.tokenizers.words import WordTokenizer
 from causerie.runtime.files import beside, prepare_output, write_json, write_text
 
@@ -35,7 +36,8 @@ def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> 
     if options.file and Path(options.file).exists():
         tokenizer = read_dictionary(Path(options.file), options)
         log.info("Using the dictionary %s: %d tokens.", options.file, len(tokenizer))
-        if options.min_count or options.max_examples or len(tokenizer) > (options.max_tokens or len(tokenizer)):
+        size = len(tokenizer.merges) if isinstance(tokenizer, SubwordTokenizer) else len(tokenizer)
+        if options.min_count or options.max_examples or size > (options.max_tokens or size):
             log.warning("%s is used as it is. Delete it to build one with the --dict-* limits given.", options.file)
         return tokenizer
     if not options.build_first:
@@ -52,6 +54,9 @@ def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> 
 def read_dictionary(path: Path, options: DictionaryOptions) -> Tokenizer:
     if options.tokenizer == "bytelevelbpe":
         return ByteBpeTokenizer.from_files(beside(path, "-vocab.json"), beside(path, "-merges.txt"), options)
+    if options.tokenizer == "bpe":
+        codecs = read_codecs(beside(path, ".codecs"))
+        return SubwordTokenizer(kind="bpe", counts=read_counts(path), lower=options.lower, **codecs)
     # The format cannot escape a backslash, but `split` tokens hold no white space, so theirs are all literal.
     counts = read_counts(path, unescape=options.tokenizer != "split")
     return WordTokenizer(kind=options.tokenizer, counts=counts, lower=options.lower)
@@ -104,7 +109,9 @@ def write_dictionary(path: Path, tokenizer: Tokenizer, *, is_copy: bool = False)
     write_text(path, "".join(f"{token.translate(escapes)}\t{count}\n" for token, count in tokenizer.counts.items()))
 
 
-def _class_of(kind: str) -> type[ByteBpeTokenizer] | type[WordTokenizer]:
+def _class_of(kind: str) -> type[ByteBpeTokenizer] | type[SubwordTokenizer] | type[WordTokenizer]:
+    if kind == "bpe":
+        return SubwordTokenizer
     return ByteBpeTokenizer if kind == "bytelevelbpe" else WordTokenizer
 
 

@@ -4,7 +4,7 @@ from causerie.core.errors import UserError
 from causerie.core.flag import Scope
 from causerie.core.options import RunOptions, option
 
-TokenizerName = Literal["re", "split", "space", "bytelevelbpe"]
+TokenizerName = Literal["re", "split", "space", "bpe", "bytelevelbpe"]
 
 _BYTE_LEVEL = ("dict_tokenizer", ("bytelevelbpe",))
 
@@ -17,7 +17,8 @@ class DictionaryOptions(RunOptions):
         "--dict-tokenizer",
         "-tok",
         scope=Scope.ARCHITECTURE,
-        help="re takes words and single marks; split parts at spaces and .,;:!?; bytelevelbpe knows no unknown word.",
+        help="re takes words and single marks; split parts at spaces and .,;:!?; bpe cuts rare words into pieces; "
+        "bytelevelbpe knows no unknown word.",
     )
     lower: bool = option(False, "--dict-lower", scope=Scope.ARCHITECTURE, help="Lower-case all text.")
     special_tokens: tuple[str, ...] = option(
@@ -39,7 +40,7 @@ class DictionaryOptions(RunOptions):
         "--dict-maxtokens",
         limit=True,
         new_model_only=True,
-        help="Largest size of the dictionary. bytelevelbpe takes -1 as 8192.",
+        help="Largest size of the dictionary. bytelevelbpe takes -1 as 8192. For bpe, most merges; -1 is 30000.",
     )
     max_examples: int | None = option(
         None, "--dict-maxexs", limit=True, new_model_only=True, help="Examples to read from each task."

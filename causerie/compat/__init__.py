@@ -1,0 +1,24 @@
+"""What lets ParlAI's models, tasks and code run here.
+
+A teacher or a simple agent written for ParlAI imports these names in place of ParlAI's. None of them loads torch.
+"""
+
+from causerie.compat.agent import Agent
+from causerie.compat.conveniences import DatatypeHelper, PathManager
+from causerie.compat.message import Message
+from causerie.compat.params import Opt, ParlaiParser
+from causerie.compat.teachers import DialogTeacher, FixedDialogTeacher
+from causerie.core.registry import register_agent, register_teacher
+
+__all__ = [
+    "Agent",
+    "DatatypeHelper",
+    "DialogTeacher",
+    "FixedDialogTeacher",
+    "Message",
+    "Opt",
+    "ParlaiParser",
+    "PathManager",
+    "register_agent",
+    "register_teacher",
+]

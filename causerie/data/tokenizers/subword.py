@@ -1,0 +1,123 @@
+"""ParlAI's `bpe`: words and marks, cut into pieces by merges in the `.codecs` format of subword-nmt.
+
+That library has not been released since 2021 and depends on a test package, and applying merges takes few lines.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from tokenizers import models, pre_tokenizers, trainers
+
+from causerie.core.errors import DataError, UserError, excerpt
+from causerie.core.stateful import State
+from causerie.data.tokenizers.base import RESERVED, Tokenizer
+from causerie.data.tokenizers.options import DictionaryOptions
+
+DEFAULT_MERGES = 30_000
+
+_WORD = re.compile(r"\w+|[^\w\s]")
+_NEWLINE = "__newln__"
+_WORD_END = "</w>"
+_CONTINUES = "@@"
+
+
+class SubwordTokenizer(Tokenizer):
+    def __init__(self, *, merges: Sequence[Sequence[str]], detached_end: bool = False, **shared: Any) -> None:
+        """`detached_end` is version 0.1 of the format, where the end of a word starts as a symbol of its own."""
+        super().__init__(**shared)
+        self.merges = [(left, right) for left, right in merges]
+        self.detached_end = detached_end
+        self._ranks = {pair: rank for rank, pair in reversed(list(enumerate(self.merges)))}
+        self._split_word = lru_cache(maxsize=200_000)(self._pieces)
+
+    @classmethod
+    def train(cls, texts: Iterable[str], options: DictionaryOptions) -> "SubwordTokenizer":
+        """As in ParlAI, the limits apply to the merges, and every piece of the training text becomes a token."""
+        words = Counter(chain.from_iterable(map(_words, map(str.lower, texts) if options.lower else texts)))
+        merges = _learn_merges(words, options.max_tokens or DEFAULT_MERGES, max(2, options.min_count))
+        blank = cls(kind="bpe", counts={}, merges=merges)
+        counts: Counter[str] = Counter()
+        for word, count in words.items():
+            for piece in blank._pieces(word):
+                counts[piece] += count
+        pieces = sorted(counts.keys() - RESERVED.keys(), key=lambda piece: (-counts[piece], piece))
+        return cls(kind="bpe", counts={piece: counts[piece] for piece in pieces}, lower=options.lower, merges=merges)
+
+    def _split(self, text: str) -> list[str]:
+        return list(chain.from_iterable(map(self._split_word, _words(text))))
+
+    def _pieces(self, word: str) -> list[str]:
+        symbols = [*word, _WORD_END] if self.detached_end else [*word[:-1], word[-1] + _WORD_END]
+        while known := [pair for pair in pairwise(symbols) if pair in self._ranks]:
+            symbols = _merged(symbols, min(known, key=self._ranks.__getitem__))
+        *first, last = filter(None, [*symbols[:-1], symbols[-1].removesuffix(_WORD_END)])
+        return [*(piece + _CONTINUES for piece in first), last]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        text = " ".join(self.tokens[number] for number in ids)
+        return text.replace(f"{_CONTINUES} ", "").removesuffix(_CONTINUES).replace(_NEWLINE, "\n")
+
+    def side_files(self) -> dict[str, str]:
+        merges = "".join(f"{left} {right}\n" for left, right in self.merges)
+        return {".codecs": f"#version: {'0.1' if self.detached_end else '0.2'}\n{merges}"}
+
+    def state_dict(self) -> State:
+        return {**super().state_dict(), "merges": self.merges, "detached_end": self.detached_end}
+
+
+def read_codecs(path: Path) -> State:
+    """The arguments of `SubwordTokenizer` that a `.codecs` file holds."""
+    try:
+        lines = path.read_text(encoding="utf-8").rstrip("\n").split("\n")
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing. A bpe dictionary needs its .codecs file beside it.") from None
+    except UnicodeDecodeError:
+        raise DataError(path, None, "this is not UTF-8 text. Copy the file again.") from None
+    has_header = lines[0].startswith("#version:")
+    version = lines[0].removeprefix("#version:").strip() if has_header else "0.1"
+    if version not in ("0.1", "0.2"):
+        raise DataError(path, 1, f"expected version 0.1 or 0.2 of subword-nmt's format, but found {excerpt(version)}.")
+    merges = [line.strip(" ").split(" ") for line in lines[has_header:]]
+    for number, pair in enumerate(merges, 1 + has_header):
+        if len(pair) != 2:
+            raise DataError(path, number, f"expected two symbols and a space, but found {excerpt(lines[number - 1])}.")
+    return {"merges": merges, "detached_end": version == "0.1"}
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.replace("\n", f" {_NEWLINE} "))
+
+
+def _merged(symbols: Sequence[str], pair: tuple[str, str]) -> list[str]:
+    merged: list[str] = []
+    for symbol in symbols:
+        # A symbol that has just been merged is longer than the pair's left half, so merges never overlap.
+        if merged and (merged[-1], symbol) == pair:
+            merged[-1] += symbol
+        else:
+            merged.append(symbol)
+    return merged
+
+
+def _learn_merges(words: Counter[str], most: int, min_count: int) -> list[list[str]]:
+    # The library numbers end-of-word symbols in a random order and breaks ties by number. Listing them fixes it.
+    letters = sorted({letter for word in words for letter in word})
+    symbols = [*letters, *(letter + _WORD_END for letter in letters)]
+    backend = tokenizers.Tokenizer(models.BPE(end_of_word_suffix=_WORD_END))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    trainer = trainers.BpeTrainer(
+        vocab_size=len(symbols) + most,
+        min_frequency=min_count,
+        special_tokens=symbols,
+        end_of_word_suffix=_WORD_END,
+        show_progress=False,
+    )
+    backend.train_from_iterator((f"{word} " * count for word, count in words.items()), trainer)
+    return json.loads(backend.to_str())["model"]["merges"][:most]
