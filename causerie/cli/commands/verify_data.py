@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import numpy as np
 
 from causerie.cli.command import GeneralOptions
 from causerie.cli.commands.train_model import TrainModel
+from causerie.cli.console import console_logging
 from causerie.cli.data_report import format_example, format_figures, format_histogram
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.errors import MissingSplit, UserError
@@ -114,7 +116,7 @@ class VerifyData(ModelCommand):
                 absences.append(absence)
         if not corpora:
             raise absences[0]
-        lone = set() if asked or options.evaltask else _lone_files(corpora)
+        lone = set() if asked or options.evaltask else self._lone_files(corpora)
         if lone:
             corpora = {
                 _WHOLE: [corpus for corpus in corpora["train"] if corpus.name in lone],
@@ -124,6 +126,15 @@ class VerifyData(ModelCommand):
         for missing in () if lone else absences:
             log.info("%s", missing)
         return corpora
+
+    def _lone_files(self, corpora: Corpora) -> set[str]:
+        """The tasks that give the same data for train and valid, but only until a part is asked for."""
+        repeated = _identities(corpora.get("train", ())) & _identities(corpora.get("valid", ()))
+        if repeated:
+            # A file that is too short to split is a lone one as well. The trial split is no news to the user.
+            with console_logging("error"), suppress(UserError):
+                repeated -= _identities(self.teacher(self.options.tasks, Datatype("valid"), optional=True).corpora)
+        return {name for name, _ in repeated}
 
     def _agent(self, corpora: Corpora) -> "GeneratorAgent":
         from causerie.agents.generator import GeneratorAgent
@@ -148,10 +159,8 @@ class VerifyData(ModelCommand):
         return int(rows[episodes == episodes[0]][-1]) if len(rows) else None
 
 
-def _lone_files(corpora: Corpora) -> set[str]:
-    """The tasks that gave the same data whichever split was asked for, and none for a test."""
-    train, valid = ({(each.name, each.fingerprint) for each in corpora.get(split, ())} for split in ("train", "valid"))
-    return {name for name, _ in train & valid} - {corpus.name for corpus in corpora.get("test", ())}
+def _identities(corpora: Sequence[Corpus]) -> set[tuple[str, str]]:
+    return {(corpus.name, corpus.fingerprint) for corpus in corpora}
 
 
 def _report(

@@ -23,6 +23,15 @@ def messages(task, datapath):
         ("personachat", "valid", 1000, 7801),
         ("personachat", "test", 968, 7512),
         ("personachat:both", "valid", 1000, 7801),
+        ("dailydialog:no_start", "valid", 1960, 7069),
+        ("dailydialog:no_start", "test", 1958, 6740),
+        ("convai2", "valid", 1000, 7801),
+        ("convai2:BothRevised:no_cands", "valid", 1000, 7801),
+        ("babi", "train", 5642, 18013),
+        ("babi:all1k", "valid", 625, 1987),
+        ("babi:task10k:1", "train", 1800, 9000),
+        ("dialog_babi:task:1", "train", 1000, 6024),
+        ("google_sgd", "test", 54, 1150),
     ],
 )
 def test_counts_equal_the_published_ones(reference_material, task, split, episodes, examples):
