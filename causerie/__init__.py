@@ -11,6 +11,7 @@ from causerie.core.version import VERSION
 if TYPE_CHECKING:
     from causerie.agents.agent import Agent, BatchAgent
     from causerie.cli.commands.build_dict import BuildDict
+    from causerie.cli.commands.convert_data import ConvertData
     from causerie.cli.commands.display_data import DisplayData
     from causerie.cli.commands.display_model import DisplayModel
     from causerie.cli.commands.eval_model import EvalModel
@@ -31,6 +32,7 @@ __version__ = VERSION
 _HOMES = {
     "agents.agent": ("Agent", "BatchAgent"),
     "cli.commands.build_dict": ("BuildDict",),
+    "cli.commands.convert_data": ("ConvertData",),
     "cli.commands.display_data": ("DisplayData",),
     "cli.commands.display_model": ("DisplayModel",),
     "cli.commands.eval_model": ("EvalModel",),
@@ -52,6 +54,7 @@ __all__ = [
     "Batch",
     "BatchAgent",
     "BuildDict",
+    "ConvertData",
     "Dialog",
     "DialogTeacher",
     "DisplayData",

@@ -20,6 +20,7 @@ COMMANDS = {
     "interactive": Listing("Interactive", ("i",), "Chat with a model."),
     "verify_data": Listing("VerifyData", (), "Check a task's counts, lengths and overlap before training."),
     "build_dict": Listing("BuildDict", (), "Build a dictionary from a task."),
+    "convert_data": Listing("ConvertData", (), "Write a task's examples in another format."),
 }
 
 

@@ -131,6 +131,8 @@ TEACHERS = Registry(
         "personachat": "causerie.teachers.tasks.personachat:PersonaChatTeacher",
         "parlai": "causerie.compat.parlai_task:ParlaiTaskTeacher",
         "fromfile": "causerie.teachers.files:FromFileTeacher",
+        "jsonfile": "causerie.teachers.files:JsonFileTeacher",
+        "hf": "causerie.teachers.hugging_face:HuggingFaceTeacher",
     },
 )
 

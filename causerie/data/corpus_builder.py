@@ -39,6 +39,11 @@ class CorpusBuilder:
         self._last_candidates: tuple[tuple[str, ...], int] = ((), ABSENT)
         self._rows = 0
 
+    @property
+    def num_episodes(self) -> int:
+        """Those that have ended."""
+        return len(self._episode_offsets) - 1
+
     def add(self, message: Mapping[str, Any]) -> None:
         text, pinned = message.get("text"), message.get("pinned") or None
         labels = self._as_tuple(message.get("labels", message.get("eval_labels")))

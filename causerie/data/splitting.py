@@ -6,21 +6,22 @@ from causerie.core.errors import UserError
 from causerie.data.corpus import Corpus
 
 
-def split_by_episode(corpus: Corpus, held_out_share: float, seed: int) -> dict[str, Corpus]:
-    """Valid and test each get `held_out_share` of the episodes, and at least one. Copies stay together."""
+def split_by_episode(
+    corpus: Corpus, held_out_share: float, seed: int, held_out_splits: tuple[str, ...] = ("valid", "test")
+) -> dict[str, Corpus]:
+    """The held-out splits each get `held_out_share` of the episodes, and at least one. Copies stay together."""
+    splits = (*held_out_splits, "train")
     distinct, episode_kinds = np.unique(corpus.digests[corpus.episode_offsets[1:] - 1], return_inverse=True)
-    if len(distinct) < 3:
+    if len(distinct) < len(splits):
         raise UserError(
-            f"{corpus.name} has {len(distinct)} different episode(s), too few to split into train, valid and test. "
+            f"{corpus.name} has {len(distinct)} different episode(s), too few to split in {len(splits)}. "
             "Mark where episodes end, or give separate validation data with --evaltask."
         )
     held_out = max(1, int(held_out_share * len(distinct)))
     # RandomState's stream is frozen, so a split stays the same under every numpy version.
     places = np.random.RandomState(seed).permutation(len(distinct))[episode_kinds]
-    parts = np.minimum(places // held_out, 2)
-    return {
-        split: corpus.select(np.flatnonzero(parts == part)) for part, split in enumerate(("valid", "test", "train"))
-    }
+    parts = np.minimum(places // held_out, len(held_out_splits))
+    return {split: corpus.select(np.flatnonzero(parts == part)) for part, split in enumerate(splits)}
 
 
 def count_shared(corpus: Corpus, other: Corpus) -> int:

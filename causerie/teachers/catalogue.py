@@ -1,6 +1,7 @@
 """From the text of `--task` to teachers."""
 
 import inspect
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,14 +10,16 @@ from causerie.core.notices import say_once
 from causerie.core.registry import TEACHERS
 from causerie.core.settings import Settings
 from causerie.teachers.dialog import DialogTeacher
+from causerie.teachers.files import FileTeacher
 from causerie.teachers.multitask import MultiTaskTeacher, parse_weights
+from causerie.teachers.split_files import is_data_path
 from causerie.teachers.task import Task
 from causerie.teachers.teacher import Teacher
 
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """One item of `--task`: `name:variant:key=value`, where the name may be `module:Class`."""
+    """One item of `--task`: `name:variant:key=value`, where the name may be `module:Class`, or `PATH:key=value`."""
 
     text: str
     teacher_class: type[DialogTeacher]
@@ -26,7 +29,7 @@ class TaskSpec:
 
 
 def parse_tasks(text: str) -> list[TaskSpec]:
-    items = [item.strip() for item in text.split(",") if item.strip()]
+    items = [item.strip() for item in ([text] if os.path.isfile(text) else text.split(",")) if item.strip()]
     if not items:
         raise UserError("--task is empty. Name a task, such as chitchat.")
     if repeated := [item for item in items if items.count(item) > 1]:
@@ -70,6 +73,8 @@ def build_teacher(
 
 def _parse_task(text: str) -> TaskSpec:
     name, *rest = text.split(":")
+    if name not in TEACHERS and (file_task := _parse_file_task(text)):
+        return file_task
     # A class name starts with a capital, or follows a dotted path; anything else is a misspelt task.
     if rest and name not in TEACHERS and ("." in name or rest[0][:1].isupper()):
         name = f"{name}:{rest.pop(0)}"
@@ -80,6 +85,25 @@ def _parse_task(text: str) -> TaskSpec:
         raise UserError(f"--task {name} lacks the method {min(teacher_class.__abstractmethods__)}. Implement it.")
     overrides = dict(part.split("=", 1) for part in rest if "=" in part)
     return TaskSpec(text, teacher_class, tuple(part for part in rest if "=" not in part), overrides)
+
+
+def _parse_file_task(text: str) -> TaskSpec | None:
+    """A path may itself hold colons and equals signs, so options come off its end only until it exists."""
+    path, overrides = text, {}
+    while not is_data_path(path):
+        before, colon, last = path.rpartition(":")
+        if not (colon and "=" in last):
+            # A missing file is for its teacher to report. Anything else may be a class, or a misspelt name.
+            if (colon and last.isidentifier() and not is_data_path(before)) or not set(path) & set("./\\"):
+                return None
+            if colon and last.isidentifier() and (before.endswith(".py") or os.path.isdir(before)):
+                return None
+            if colon and is_data_path(before):
+                raise UserError(f"--task {text}: only key=value options can follow a path. For a part, use --datatype.")
+            break
+        key, _, value = last.partition("=")
+        path, overrides = before, {key: value, **overrides}
+    return TaskSpec(text, FileTeacher, (path,), overrides)
 
 
 def _teachers_of(spec: TaskSpec, settings: Settings, template: Task) -> list[DialogTeacher]:

@@ -1,18 +1,22 @@
 """FbDialog: numbered lines of `text`, `labels`, `reward` and `candidates`, parted by tabs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from causerie.core.errors import DataError, excerpt
-from causerie.data.formats.text import read_lines
+from causerie.data.formats.text import UTF8, read_lines
 
 _NUMBERED = re.compile(r"\s*(\d{1,9})(?: (.*))?", re.DOTALL)
+_FACT_IDS = re.compile(r"\d{1,9}( \d{1,9})*")
 
 
-def read_fbdialog(path: Path) -> Iterator[dict[str, Any]]:
-    """Lines without labels are context for the next line that has some. Line number 1 starts an episode."""
+def read_fbdialog(path: Path, encoding: str = UTF8, *, supporting_facts: bool = False) -> Iterator[dict[str, Any]]:
+    """Lines without labels are context for the next line that has some. Line number 1 starts an episode.
+
+    With `supporting_facts`, the third field holds line numbers, as in bAbI, and not a reward.
+    """
     episode: list[dict[str, Any]] = []
     context: list[str] = []
     reward: float = 0
@@ -25,25 +29,42 @@ def read_fbdialog(path: Path) -> Iterator[dict[str, Any]]:
             message["episode_done"] = message is episode[-1]
         return episode
 
-    for number, line in read_lines(path):
+    for number, line in read_lines(path, encoding):
         if not line.strip():
             continue
-        index, text, labels, line_reward, candidates = _parse_line(path, number, line)
+        index, text, labels, third, candidates = _parse_line(path, number, line)
         if index <= last_index:
             yield from close_episode()
             episode, context, reward = [], [], 0
         last_index = index
         context.append(text)
-        reward += line_reward
+        if third and not supporting_facts:
+            reward += _parse_reward(path, number, third)
         if labels:
             episode.append({"text": "\n".join(context), "labels": labels.split("|"), "reward": reward})
             if candidates:
                 episode[-1]["label_candidates"] = candidates.split("|")
+            if third and supporting_facts:
+                episode[-1]["supporting_facts"] = third
             context, reward = [], 0
     yield from close_episode()
 
 
-def _parse_line(path: Path, number: int, line: str) -> tuple[int, str, str, float, str]:
+def has_supporting_facts(lines: Iterable[str]) -> bool:
+    """Whether every question names earlier lines in its third field. Rewards of 1 throughout could pass for that."""
+    named = set()
+    for line in lines:
+        numbered = _NUMBERED.fullmatch(line.rstrip())
+        fields = (numbered.group(2) or "").split("\t") if numbered else []
+        if numbered and len(fields) > 2:
+            facts = fields[2].strip()
+            if not _FACT_IDS.fullmatch(facts) or not all(0 < int(n) < int(numbered.group(1)) for n in facts.split()):
+                return False
+            named.add(facts)
+    return bool(named - {"1"})
+
+
+def _parse_line(path: Path, number: int, line: str) -> tuple[int, str, str, str, str]:
     numbered = _NUMBERED.fullmatch(line)
     if numbered is None:
         raise DataError(path, number, f"{excerpt(line)} must start with its number in the episode and a space.")
@@ -51,8 +72,12 @@ def _parse_line(path: Path, number: int, line: str) -> tuple[int, str, str, floa
     if len(fields) > 4:
         raise DataError(path, number, f"found {len(fields)} fields, but only text, labels, reward and candidates fit.")
     text, labels, reward, candidates = fields + [""] * (4 - len(fields))
+    return int(numbered.group(1)), text, labels, reward, candidates
+
+
+def _parse_reward(path: Path, number: int, reward: str) -> float:
     try:
-        return int(numbered.group(1)), text, labels, float(reward) if reward else 0, candidates
+        return float(reward)
     except ValueError:
         problem = f"the third field is the reward, and {excerpt(reward)} is not a number. Is there a stray tab?"
         raise DataError(path, number, problem) from None

@@ -1,0 +1,97 @@
+"""`causerie convert_data`"""
+
+import gzip
+import os
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from causerie.cli.command import Command, GeneralOptions
+from causerie.core.errors import UserError
+from causerie.core.message import Message
+from causerie.core.options import RunOptions, option
+from causerie.data.corpus import Corpus
+from causerie.data.formats.reading import Misfit
+from causerie.data.formats.writers import WRITERS, OutputFormat
+from causerie.runtime.files import prepare_output, replacing
+from causerie.teachers.split_files import files_named_by
+from causerie.teachers.task import Datatype, TaskOptions
+from causerie.worlds.display import warn_of_unseen
+
+_ESSENTIAL_FIELDS = ("text", "labels", "episode_done")
+
+
+class ConvertDataOptions(RunOptions):
+    """Conversion"""
+
+    outfile: str | None = option(None, "-of", help="The file to write. A name that ends in .gz is gzipped.")
+    output_format: OutputFormat = option("parlai", help="messages is one JSON object for each example, and lossless.")
+    datatype: str | None = option(None, "-dt", help="The split to write. Default: train, or all of a lone file.")
+    num_examples: int | None = option(
+        None, "-n", "-ne", limit=True, help="Stop at the end of the episode that reaches this many examples."
+    )
+    ignore_fields: tuple[str, ...] = option(
+        (), "-if", help="Fields to leave out; all keeps only the context, the text and the first label."
+    )
+    tasks: TaskOptions = TaskOptions()
+    general: GeneralOptions = GeneralOptions()
+
+    def check(self) -> None:
+        if essential := [name for name in self.ignore_fields if name in _ESSENTIAL_FIELDS]:
+            raise UserError(f"--ignore-fields cannot leave out {essential[0]}, which makes the dialog. Drop it.")
+
+
+class ConvertData(Command):
+    """`ConvertData.main(...)` returns the path that it wrote."""
+
+    options: ConvertDataOptions = ConvertDataOptions()
+
+    def run(self) -> Path:
+        options = self.options
+        path = self._output_path()
+        datatype = Datatype.parse(options.datatype or "train")
+        teacher = self.teacher(options.tasks, datatype, whole_file=not options.datatype)
+        write, opener = WRITERS[options.output_format], gzip.open if path.suffix == ".gz" else open
+        examples = episodes = 0
+        seen: set[str] = set()
+        with replacing(path) as scratch, opener(scratch, "wb") as file:
+            for episode in (episode for corpus in teacher.corpora for episode in _episodes(corpus)):
+                seen.update(*episode)
+                try:
+                    file.write("".join(f"{line}\n" for line in write(list(map(self._kept, episode)))).encode())
+                except Misfit as problem:
+                    raise UserError(f"Cannot write episode {episodes + 1}: {problem}") from None
+                except UnicodeEncodeError:
+                    problem_text = "a field holds half of a surrogate pair. Leave it out with --ignore-fields."
+                    raise UserError(f"Cannot write episode {episodes + 1}: {problem_text}") from None
+                examples += len(episode)
+                episodes += 1
+                if options.num_examples and examples >= options.num_examples:
+                    break
+        warn_of_unseen("--ignore-fields", set(options.ignore_fields) - {"all", "id"}, seen)
+        print(f"Wrote {episodes} episodes with a total of {examples} examples to {path}.")
+        return path
+
+    def _output_path(self) -> Path:
+        outfile = self.options.outfile
+        if outfile is None:
+            raise UserError("There is nowhere to write. Give --outfile.")
+        for key, value in self.settings.values.items():
+            inputs = files_named_by(value) if isinstance(value, str) and key != "outfile" else []
+            if os.path.realpath(outfile) in map(os.path.realpath, inputs):
+                raise UserError(f"--outfile would overwrite a file of {self.settings.flags[key].name}. Choose another.")
+        return prepare_output(outfile, "--outfile")
+
+    def _kept(self, message: Message) -> Message:
+        ignored = self.options.ignore_fields
+        if "all" in ignored:
+            kept = Message({name: message.get(name) for name in ("pinned", *_ESSENTIAL_FIELDS)})
+            message = kept.replace(labels=message.labels[:1] or None)
+        return Message(message, **dict.fromkeys(ignored)) if ignored else message
+
+
+def _episodes(corpus: Corpus) -> Iterator[list[Message]]:
+    for start, stop in pairwise(corpus.episode_offsets.tolist()):
+        messages = map(corpus.message, range(start, stop))
+        # The task's name is only the id of messages that have none.
+        yield [message.replace(id=None) if message.id == corpus.name else message for message in messages]

@@ -1,0 +1,196 @@
+"""Records that hold a whole conversation: OpenAI, ShareGPT, ParlAI conversations, personas and plain lists."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from causerie.core.errors import excerpt
+from causerie.data.formats.columns import CONTEXT_NAMES, PERSONA_NAMES, SPEAKER_NAMES, UTTERANCE_NAMES
+from causerie.data.formats.examples import check_example
+from causerie.data.formats.reading import SPLIT_NAMES, Misfit, Reading, Record, Section, as_text, plain, plain_keys
+from causerie.data.formats.speakers import Chat, Utterance, episodes_of, persona_lines
+
+# The key under which `convert_data` keeps what a turn cannot hold.
+EXTENSION = "fields"
+
+_TURNS_KEYS = {
+    "messages": "OpenAI messages",
+    "conversations": "ShareGPT conversations",
+    **dict.fromkeys(("conversation", "dialog", "dialogue", "turns", "utterances", "chat"), "lists of utterances"),
+}
+
+
+def is_turn(value: dict[str, Any]) -> bool:
+    fields = plain_keys(value)
+    spoken = not fields.keys().isdisjoint(UTTERANCE_NAMES) and not fields.keys().isdisjoint(SPEAKER_NAMES)
+    return spoken and not any(isinstance(fields.get(key), list) for key in _TURNS_KEYS)
+
+
+def holds_chat(value: Any, turns_key: str | None) -> bool:
+    if isinstance(value, dict):
+        return bool(turns_key) or any(isinstance(plain_keys(value).get(key), list) for key in _TURNS_KEYS)
+    return isinstance(value, list)
+
+
+def read_chats(first: Record, records: Iterable[Record], reading: Reading) -> Iterator[Section]:
+    """`records` include the `first`."""
+    parser = _ChatParser(reading)
+    split_by_key = isinstance(first.value, dict) and plain(str(plain_keys(first.value).get("split"))) in SPLIT_NAMES
+    reading.use("turns_key", "text_column", "speaker_column", "context_column", "label_turns", "reply_speaker")
+    for index, record in enumerate(records):
+        try:
+            chat, kind = parser.parse(record)
+            if index == 0:
+                reading.found(kind)
+            split = record.split or (split_of(plain_keys(record.value).get("split")) if split_by_key else None)
+            for episode in episodes_of(chat, reading, record):
+                yield split, episode
+        except Misfit as problem:
+            raise reading.fault(record, problem) from None
+    parser.check_keys_were_met()
+
+
+def split_of(name: Any) -> str:
+    if plain(str(name)) not in SPLIT_NAMES:
+        raise Misfit(f"the split is {excerpt(name)}. Write train, valid or test.")
+    return SPLIT_NAMES[plain(str(name))]
+
+
+class _ChatParser:
+    def __init__(self, reading: Reading) -> None:
+        options = reading.options
+        self._reading = reading
+        self._turns_keys = [plain(options.turns_key)] if options.turns_key else list(_TURNS_KEYS)
+        self._text_keys = (plain(options.text_column),) if options.text_column else UTTERANCE_NAMES
+        self._speaker_keys = (plain(options.speaker_column),) if options.speaker_column else SPEAKER_NAMES
+        self._context_keys = (plain(options.context_column),) if options.context_column else CONTEXT_NAMES
+        self._keys_met: set[str] = set()
+        self._shape: type | None = None
+
+    def parse(self, record: Record) -> tuple[Chat, str]:
+        """The conversation, and what its format is called."""
+        self._shape = self._shape or type(record.value)
+        if type(record.value) is not self._shape:
+            raise Misfit(f"expected a conversation like those before, but found {excerpt(record.value)}. Remove it.")
+        if isinstance(record.value, list):
+            return Chat(self._utterances(record.value, record)), "lists of utterances"
+        fields = plain_keys(record.value)
+        key = next((key for key in self._turns_keys if isinstance(fields.get(key), list)), None)
+        if key is None:
+            raise Misfit(f"there is no list of turns among {excerpt(list(record.value))}. Name it with --turns-key.")
+        turns = fields[key]
+        if key == "dialog" and turns and isinstance(turns[0], list) and turns[0] and isinstance(turns[0][0], dict):
+            return self._parlai_chat(fields, record), "ParlAI conversations"
+        context, persona = [], []
+        for name in self._context_keys:
+            if name in fields:
+                self._keys_met.add(name)
+                if name in PERSONA_NAMES:
+                    persona += persona_lines(as_text(fields[name]))
+                else:
+                    context.append(as_text(fields[name]))
+        if turns and isinstance(turns[0], dict) and "candidates" in plain_keys(turns[0]):
+            utterances = _from_histories(turns)
+        else:
+            utterances = self._utterances(turns, record)
+        if not persona:
+            return Chat(utterances, context), _TURNS_KEYS.get(key, "lists of utterances")
+        if any(utterance.speaker for utterance in utterances):
+            return Chat(utterances, [*context, *persona]), "conversations with personas"
+        # The persona is the second speaker's, so to the first it is the partner's.
+        partners = [line.replace("your", "partner's", 1) for line in persona if line.startswith("your")]
+        return Chat(utterances, context, (partners, persona)), "conversations with personas"
+
+    def check_keys_were_met(self) -> None:
+        options = self._reading.options
+        named = {"text": options.text_column, "speaker": options.speaker_column, "context": options.context_column}
+        for role, key in named.items():
+            if key and plain(key) not in self._keys_met:
+                raise self._reading.fault(Record(None, 1), f"no record has the key {key!r}. Check --{role}-key.")
+
+    def _parlai_chat(self, fields: dict[str, Any], record: Record) -> Chat:
+        """As in ParlAI, turns alternate whatever their ids."""
+        outside, turns = parlai_turns(fields)
+        inside = [turn for turn in turns if turn.get("id") == "context"]
+        spoken = [self._utterance(turn, record) for turn in turns if turn.get("id") != "context"]
+        utterances = [utterance._replace(speaker=None) for utterance in spoken]
+        context = [self._utterance(turn, record).text for turn in (*outside, *inside)]
+        if len(outside) == 2 and not inside and all(text.startswith("your persona:") for text in context):
+            self._reading.count("self-chat(s) have a context for each speaker, who sees only that one", record)
+            return Chat(utterances, (), (context[:1], context[1:]))
+        return Chat(utterances, context)
+
+    def _utterances(self, turns: list[Any], record: Record) -> list[Utterance]:
+        utterances = []
+        for turn in turns:
+            if not isinstance(turn, list):
+                utterances.append(self._utterance(turn, record))
+            elif len(turn) == 2 or (len(turn) == 1 and turn is turns[-1]):
+                utterances += [self._utterance(half, record) for half in turn]
+            else:
+                raise Misfit(f"expected a turn or a pair of turns, but found {excerpt(turn)}. Make it a pair.")
+        return utterances
+
+    def _utterance(self, turn: Any, record: Record) -> Utterance:
+        if not isinstance(turn, dict):
+            return Utterance(None, as_text(turn))
+        fields = plain_keys(turn)
+        parts, speaker = [], None
+        for key in self._text_keys:
+            if key in fields:
+                self._keys_met.add(key)
+                parts.append(as_text(fields[key]))
+                break
+        for key in self._speaker_keys:
+            if key in fields:
+                self._keys_met.add(key)
+                speaker = plain(str(fields[key]))
+                break
+        if calls := fields.get("toolcalls") or fields.get("functioncall"):
+            self._reading.count("tool call(s) are kept as their JSON text", record)
+            parts = [*filter(None, parts), json.dumps(calls, ensure_ascii=False)]
+        if not parts:
+            raise Misfit(f"the turn {excerpt(turn)} has no text. Add it, or name its key with --text-key.")
+        if speaker == "assistant" and 0 in (fields.get("weight"), fields.get("lossweight")):
+            self._reading.count("reply(s) have the weight 0, but are labels like any other", record)
+        extension = fields.get(EXTENSION)
+        return Utterance(speaker, "\n".join(parts), check_example(extension) if isinstance(extension, dict) else None)
+
+
+def parlai_turns(fields: dict[str, Any]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The `context` of a ParlAI conversation, and its `dialog` without the pairing."""
+    context, dialog = fields.get("context") or [], fields.get("dialog")
+    if not isinstance(dialog, list):
+        raise Misfit('there is no "dialog" list. For other kinds of JSON, give the file itself: --task FILE.')
+    outside = [turn if isinstance(turn, dict) else {"text": turn} for turn in _as_list(context)]
+    turns = [turn for pair in dialog for turn in _as_list(pair)]
+    if strays := [turn for turn in turns if not isinstance(turn, dict)]:
+        raise Misfit(f'{excerpt(strays[0])} is not a turn. Write {{"id": ..., "text": ...}}.')
+    return outside, turns
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _from_histories(steps: list[Any]) -> list[Utterance]:
+    """Each step has the history so far, and candidates of which the last is the reply."""
+    utterances: list[Utterance] = []
+    for step in steps:
+        fields = plain_keys(step) if isinstance(step, dict) else {}
+        if not all(isinstance(fields.get(key), list) and fields[key] for key in ("history", "candidates")):
+            raise Misfit(f"{excerpt(step)} needs a list under history and another under candidates. Add them.")
+        history, candidates = list(map(as_text, fields["history"])), list(map(as_text, fields["candidates"]))
+        known = [utterance.text for utterance in utterances]
+        if not known and len(history) % 2:
+            utterances += [Utterance(None, text) for text in history[:-1]]
+        elif len(history) > len(known) + 1 or known[len(known) + 1 - len(history) :] != history[:-1]:
+            raise Misfit(
+                f"the history that ends in {excerpt(history[-1])} does not go on from the step before. "
+                "The last candidate of each step must be the reply."
+            )
+        utterances += [
+            Utterance(None, history[-1]),
+            Utterance(None, candidates[-1], {"label_candidates": candidates}),
+        ]
+    return utterances

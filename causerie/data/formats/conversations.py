@@ -1,0 +1,47 @@
+"""ParlAI's conversations as its `jsonfile` task reads them: each example carries the two turns it was made from."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from causerie.core.errors import excerpt
+from causerie.core.message import SILENCE
+from causerie.data.exchanges import sides
+from causerie.data.formats.chats import parlai_turns
+from causerie.data.formats.reading import Example, Misfit, Reading, Record, Section, as_text, plain_keys
+from causerie.data.formats.speakers import UNANSWERED
+
+
+def read_conversations(records: Iterable[Record], reading: Reading, *, keep_context: bool) -> Iterator[Section]:
+    for record in records:
+        try:
+            for episode in _episodes(record, reading, keep_context):
+                yield record.split, episode
+        except Misfit as problem:
+            raise reading.fault(record, problem) from None
+
+
+def _episodes(record: Record, reading: Reading, keep_context: bool) -> Iterator[list[Example]]:
+    label_turns = reading.options.label_turns or "secondspeaker"
+    context, turns = parlai_turns(plain_keys(record.value) if isinstance(record.value, dict) else {})
+    context += [turn for turn in turns if turn.get("id") == "context"]
+    turns = [turn for turn in turns if turn.get("id") != "context"]
+    if context and not keep_context:
+        reading.count("conversation(s) have context, left out as in ParlAI; --keep-context true pins it", record)
+    if not turns:
+        reading.count("conversation(s) have no turns", record)
+    elif label_turns != "both" and len(turns) % 2 == (label_turns == "secondspeaker"):
+        reading.count(UNANSWERED, record)
+    for pairs in sides(turns, label_turns, {"text": SILENCE}):
+        episode: list[Example] = [
+            {"text": _text(heard), "labels": [_text(said)], "x_turn": heard, "y_turn": said} for heard, said in pairs
+        ]
+        if keep_context:
+            episode[0]["pinned"] = "\n".join(map(_text, context))
+        episode[-1]["episode_done"] = True
+        yield episode
+
+
+def _text(turn: dict[str, Any]) -> str:
+    if turn.get("text") is None:
+        raise Misfit(f'the turn {excerpt(turn)} has no "text". Add it.')
+    return as_text(turn["text"])

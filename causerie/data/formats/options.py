@@ -1,0 +1,53 @@
+"""What a user can say about a file when a guess would be unsafe."""
+
+import io
+from typing import Literal
+
+from causerie.core.errors import UserError
+from causerie.core.options import RunOptions, option
+from causerie.data.exchanges import LabelTurns
+
+
+class ReadingOptions(RunOptions):
+    """Reading your own files"""
+
+    data_format: Literal["parlai", "fbdialog", "json", "table"] | None = option(
+        None, help="The file's syntax. Default: found from its content."
+    )
+    encoding: str | None = option(None, help="The file's encoding, such as cp1252. Default: found from its content.")
+    column_separator: str | None = option(None, help="The character between a table's cells, or tab.")
+    quoted_cells: bool | None = option(
+        None, help="Whether double quotes wrap a table's cells. Default: yes, unless a TSV file shows otherwise."
+    )
+    text_column: str | None = option(
+        None, "--text-column", "--text-key", help="The column or key of what is said. A number counts from 1."
+    )
+    label_column: str | None = option(None, "--label-column", "--label-key", help="The column or key of the reply.")
+    speaker_column: str | None = option(
+        None, "--speaker-column", "--speaker-key", help="The column or key that says who speaks."
+    )
+    conversation_column: str | None = option(
+        None, "--conversation-column", "--conversation-key", help="The column or key that groups rows into dialogs."
+    )
+    context_column: str | None = option(
+        None, "--context-column", "--context-key", help="The column or key of system or persona text."
+    )
+    turns_key: str | None = option(None, help="The JSON key of a conversation's list of turns.")
+    label_turns: LabelTurns | None = option(
+        None, help="Whose turns are the labels. Default: the assistant's, or else the second speaker's."
+    )
+    reply_speaker: str | None = option(None, help="The name of the speaker whose turns are the labels.")
+
+    def check(self) -> None:
+        if self.label_turns and self.reply_speaker:
+            raise UserError("--label-turns and --reply-speaker both choose the labels. Give only one of them.")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise UserError(f"--column-separator must be one character or the word tab, not {self.separator!r}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise UserError(f"--encoding {self.encoding} is unknown. Use a name such as utf-8 or cp1252.") from None
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.column_separator in ("tab", "\\t") else self.column_separator

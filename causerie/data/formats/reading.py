@@ -1,0 +1,106 @@
+"""One pass over one source of dialogs: the options it used, its faults, and what the user should hear of it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from causerie.core.errors import DataError, UserError, excerpt
+from causerie.core.notices import say_once, warn_once
+from causerie.core.options import dump
+from causerie.data.formats.options import ReadingOptions
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev"), "valid"),
+    "test": "test",
+}
+
+Example = dict[str, Any]
+Section = tuple[str | None, Iterable[Example]]
+"""Whole episodes, and the split that the source puts them in, if it does."""
+
+
+class Record(NamedTuple):
+    """A row of a table, or one of a file's JSON values."""
+
+    value: Any
+    line: int | None
+    split: str | None = None
+    number: int | None = None
+    """Counted from 1, where many records may share a line."""
+
+    @property
+    def place(self) -> str:
+        parts = (self.line and f"line {self.line}", self.number and f"{self.split or ''} record {self.number}")
+        return ", ".join(part.strip() for part in parts if part)
+
+
+class Misfit(Exception):
+    """A record cannot be read. Whoever knows the record adds its place."""
+
+
+class Reading:
+    def __init__(self, source: str, options: ReadingOptions) -> None:
+        self.source = source
+        self.options = options
+        self._used: set[str] = set()
+        self._counts: dict[str, tuple[int, Record]] = {}
+
+    def use(self, *keys: str) -> None:
+        """Note that these options have a bearing on this source."""
+        self._used.update(keys)
+
+    def found(self, description: str) -> None:
+        """Say what the source is, and refuse the options that have no bearing on it."""
+        for key, value in dump(self.options).items():
+            if value is not None and key not in self._used:
+                raise UserError(
+                    f"--{key.replace('_', '-')} does nothing for {self.source}, which holds {description}. "
+                    f"Drop it, or give it to another file alone, as in --task FILE:{key}={value}."
+                )
+        say_once(f"{self.source} holds {description}.")
+
+    def count(self, happening: str, record: Record) -> None:
+        """Note something that is done to the data, to be reported once with its count."""
+        count, first = self._counts.get(happening, (0, record))
+        self._counts[happening] = (count + 1, first)
+
+    def report(self) -> None:
+        for happening, (count, first) in self._counts.items():
+            warn_once(f"{self.source}: {count} {happening} (first at {first.place}).")
+
+    def fault(self, record: Record, problem: object) -> DataError:
+        return DataError(f"{self.source}, {record.place}", None, str(problem))
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """A header, key or role without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
+
+
+def plain_keys(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A null is as good as absent: tables of JSON fill the keys that a record lacks with it."""
+    return {plain(key): value for key, value in fields.items() if value is not None}
+
+
+def as_text(value: Any) -> str:
+    """A string, a whole number, or a list of text parts."""
+    if isinstance(value, str):
+        return value
+    if type(value) is int:
+        return str(value)
+    if isinstance(value, list):
+        return "\n".join(map(_part_text, value))
+    raise Misfit(f"expected text, but found {excerpt(value)}. Put it in double quotes.")
+
+
+def _part_text(part: Any) -> str:
+    if not isinstance(part, dict):
+        return as_text(part)
+    fields = plain_keys(part)
+    text = fields.get("text", fields.get("value", fields.get("content")))
+    if text is None or not str(fields.get("type", "text")).strip().lower().endswith("text"):
+        raise Misfit(f"the part {excerpt(part)} is not text, and models here read only text. Remove it.")
+    return as_text(text)

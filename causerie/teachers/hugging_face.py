@@ -1,0 +1,74 @@
+"""`--task hf:NAME` or `hf:NAME:CONFIGURATION`: a Hugging Face data set, by its name or its folder."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from causerie.core.errors import UserError
+from causerie.core.notices import say_once, warn_once
+from causerie.data.formats.detection import read_records
+from causerie.data.formats.reading import SPLIT_NAMES, Reading, Record, Section
+from causerie.teachers.files import FileOptions
+from causerie.teachers.own_data import WHOLE, OwnDataTeacher
+
+
+class HuggingFaceTeacher(OwnDataTeacher):
+    """Its rows are read like the records of a JSON file."""
+
+    options: FileOptions = FileOptions()
+
+    @property
+    def source_name(self) -> str:
+        return ":".join(("hf", *self.task.variant))
+
+    def given_splits(self) -> Iterable[str]:
+        return [split for split in self._tables if split != WHOLE]
+
+    def source_files(self, split: str) -> Sequence[Path]:
+        return [Path(file["filename"]) for file in self._tables[split].cache_files]
+
+    def sections(self, source: str) -> Iterable[Section]:
+        def records() -> Iterator[Record]:
+            return (Record(row, None, None, number) for number, row in enumerate(self._tables[source], start=1))
+
+        name = self.source_name if source == WHOLE else f"{self.source_name} ({source})"
+        return read_records(records, Reading(name, self.options.reading), "a data set")
+
+    @cached_property
+    def _tables(self) -> dict[str, Any]:
+        """By our names for the splits, or the only one as `WHOLE`."""
+        loaded = self._load()
+        if not isinstance(loaded, dict):
+            return {WHOLE: loaded}
+        if len(loaded) == 1:
+            return {WHOLE: next(iter(loaded.values()))}
+        names: dict[str, str] = {}
+        # Sorted, so that `train` comes before such names as `train_sft`.
+        for name in sorted(loaded):
+            if split := SPLIT_NAMES.get(name.lower().partition("_")[0]):
+                names.setdefault(split, name)
+        if not names:
+            raise UserError(f"{self.source_name} has the splits {', '.join(loaded)}. Export one to a JSON file.")
+        say_once(f"{self.source_name} has its own splits: {', '.join(f'{s} from {n}' for s, n in names.items())}.")
+        if unread := [name for name in loaded if name not in names.values()]:
+            warn_once(f"{self.source_name}: the splits {', '.join(unread)} are not read.")
+        return {split: loaded[name] for split, name in names.items()}
+
+    def _load(self) -> Any:
+        if len(self.task.variant) not in (1, 2) or not self.task.variant[0]:
+            raise UserError(f"--task {self.task.name} must be hf:NAME or hf:NAME:CONFIGURATION.")
+        try:
+            import datasets
+        except ImportError:
+            raise UserError("hf: tasks need the datasets package. Install it: pip install 'causerie[hf]'") from None
+        folder = Path(self.task.variant[0])
+        saved = any((folder / name).is_file() for name in ("dataset_dict.json", "state.json"))
+        if saved and len(self.task.variant) > 1:
+            raise UserError(f"{folder} was written by save_to_disk, so it has no configurations. Use hf:{folder}.")
+        try:
+            return datasets.load_from_disk(str(folder)) if saved else datasets.load_dataset(*self.task.variant)
+        except Exception as error:
+            # The library raises its own errors, and those of its HTTP client and of Arrow.
+            cause = " ".join(str(error.__cause__ or error).split())
+            raise UserError(f"Cannot load {self.source_name}: {cause} (Check the name, or give a folder.)") from None
