@@ -201,7 +201,8 @@ class GeneratorAgent(TrainableAgent):
             seed = random.getrandbits(63) if batch.seed is None else batch.seed
             requests = [Request(derive_seed(seed, *row)) for row in batch.rows]
         if decoding.context_block_ngram:
-            contexts = (e.whole_context() if decoding.block_full_context else e.context.copy() for e in examples)
+            whole = decoding.block_full_context
+            contexts = ((self.vectorizer.whole_context(e) if whole else e.context).copy() for e in examples)
             requests = [Request(request.seed, context) for request, context in zip(requests, contexts, strict=True)]
         found = Search(self.network, memory, requests, decoding, self.max_reply_tokens).run()
         for own, hypotheses in zip(fields, found, strict=True):

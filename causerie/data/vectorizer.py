@@ -38,9 +38,6 @@ class Example:
     framed: FramedStore
     row: int
 
-    def whole_context(self) -> np.ndarray:
-        return self.framed.tokens(self.framed.whole, self.row)
-
 
 class Vectorizer:
     def __init__(self, layout: Layout) -> None:
@@ -76,6 +73,10 @@ class Vectorizer:
     def label(self, text: str) -> np.ndarray:
         return np.array([*self.layout.tokenizer.encode(text), END], dtype=np.int32)[: self.options.label_truncate]
 
+    def whole_context(self, example: Example) -> np.ndarray:
+        """The context as it would be without a limit on tokens."""
+        return self._context(example.framed.tokens(example.framed.whole, example.row))
+
     def _frame_live(self, batch: Batch) -> FramedStore:
         return self._frame(TokenStore.of_conversations(map(Conversation.of, batch.dialogs), self.layout))
 
@@ -87,17 +88,16 @@ class Vectorizer:
     def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
         return sliding_frames(store, whole, limit)
 
-    def _context(self, framed: FramedStore, row: int) -> np.ndarray:
-        return framed.tokens(framed.kept, row)
+    def _context(self, history: np.ndarray) -> np.ndarray:
+        return history
 
     def _example(self, framed: FramedStore, row: int, choice: int) -> Example:
         store, whole, kept = framed.store, framed.whole, framed.kept
         label = store.labels[store.first_label[row] + choice] if store.label_count[row] else _NO_TOKENS
         kept_label = label[: self.options.label_truncate]
         context_cut = whole.pinned[row] - kept.pinned[row] + kept.start[row] - whole.start[row]
-        return Example(
-            self._context(framed, row), kept_label, int(context_cut), len(label) - len(kept_label), framed, row
-        )
+        context = self._context(framed.tokens(kept, row))
+        return Example(context, kept_label, int(context_cut), len(label) - len(kept_label), framed, row)
 
     def _label_lengths(self, store: TokenStore) -> np.ndarray:
         """By row, the length of its first label after truncation."""
@@ -117,10 +117,8 @@ class EncoderVectorizer(Vectorizer):
     def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
         return sliding_frames(store, whole, limit - len(self._closing))
 
-    def _context(self, framed: FramedStore, row: int) -> np.ndarray:
-        context = super()._context(framed, row)
-        if len(self._closing):
-            context = np.concatenate([context, self._closing])
+    def _context(self, history: np.ndarray) -> np.ndarray:
+        context = np.concatenate([history, self._closing]) if len(self._closing) else history
         if not len(context):
             # An encoder needs something to attend to.
             return np.array([START], dtype=np.int32)

@@ -85,8 +85,9 @@ def test_contexts_worked_out_by_hand(options, context):
 
 
 def test_cuts_are_counted():
-    example = stored(EncoderVectorizer(WORDS, DelimitedHistoryOptions(text_truncate=8, label_truncate=2)), CHAT)[1]
-    assert (example.context_tokens_cut, len(example.whole_context())) == (3, 11)
+    vectorizer = EncoderVectorizer(WORDS, DelimitedHistoryOptions(text_truncate=8, label_truncate=2))
+    example = stored(vectorizer, CHAT)[1]
+    assert (example.context_tokens_cut, len(vectorizer.whole_context(example))) == (3, 11)
     assert (WORDS.decode(example.label), example.label_tokens_cut) == ("e e", 2)
 
 
