@@ -5,6 +5,7 @@ from pathlib import Path
 
 from causerie.compat.parlai_opt import ParlaiOpt
 from causerie.core.errors import UserError
+from causerie.core.stateful import State
 from causerie.data.history import PERSON_TOKENS
 from causerie.data.tokenizers.base import PADDING_PREFIX, RESERVED, Tokenizer
 from causerie.data.tokenizers.byte_bpe import ByteBpeTokenizer
@@ -23,7 +24,7 @@ def parlai_tokenizer(model_file: Path, opt: ParlaiOpt, options: DictionaryOption
     counts = {**RESERVED, **read_counts(path)}
     if opt.get("dict_max_ngram_size", -1) > 1 and any(" " in token for token in counts):
         raise opt.refusal("dict_max_ngram_size", opt.get("dict_max_ngram_size"), ["single words"])
-    state = {"kind": options.tokenizer, "lower": options.lower, "special": options.special_tokens}
+    state: State = {"kind": options.tokenizer, "lower": options.lower, "special": options.special_tokens}
     if options.tokenizer == "bpe":
         state |= read_codecs(beside(path, ".codecs"))
     if options.tokenizer == "bytelevelbpe":
