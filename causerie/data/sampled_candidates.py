@@ -68,5 +68,5 @@ class SampledCorpus(Corpus):
                 seen.add(spelling)
                 yield reply
 
-    def _labels(self, row: int) -> tuple[str, ...]:
+    def _labels(self, row: int | np.integer) -> tuple[str, ...]:
         return self._list(self.arrays["labels"][row]) or ()
