@@ -89,7 +89,8 @@ def _parse_task(text: str) -> TaskSpec:
 
 def _parse_file_task(text: str) -> TaskSpec | None:
     """A path may itself hold colons and equals signs, so options come off its end only until it exists."""
-    path, overrides = text, {}
+    path = text
+    overrides: dict[str, str] = {}
     while not is_data_path(path):
         before, colon, last = path.rpartition(":")
         if not (colon and "=" in last):

@@ -163,7 +163,7 @@ def test_a_cached_file_keeps_its_warnings_and_is_read_again_when_edited(tmp_path
     path = write_episodes(tmp_path / "big.txt", WORTH_CACHING, "\trewards:1")
     first = create_teacher("fromfile", fromfile_datapath=path)
     with monkeypatch.context() as patch, recording_notices() as notices:
-        patch.setattr(files, "read_parlai_text", None)
+        patch.setattr(files, "read_dialog_file", None)
         second = create_teacher("fromfile", fromfile_datapath=path)
     assert (second.fingerprint, second.act()) == (first.fingerprint, first.act())
     assert any("Did you mean reward?" in text for text, _ in notices)

@@ -64,19 +64,23 @@ class _ChatParser:
         self._text_keys = (plain(options.text_column),) if options.text_column else UTTERANCE_NAMES
         self._speaker_keys = (plain(options.speaker_column),) if options.speaker_column else SPEAKER_NAMES
         self._context_keys = (plain(options.context_column),) if options.context_column else CONTEXT_NAMES
+        self._usual_keys = not (options.text_column or options.speaker_column)
         self._keys_met: set[str] = set()
         self._shape: type | None = None
 
     def parse(self, record: Record) -> tuple[Chat, str]:
         """The conversation, and what its format is called."""
-        self._shape = self._shape or type(record.value)
-        if type(record.value) is not self._shape:
+        shape = type(record.value)
+        self._shape = self._shape or shape
+        if shape is not self._shape:
             raise Misfit(f"expected a conversation like those before, but found {excerpt(record.value)}. Remove it.")
         if isinstance(record.value, list):
             return Chat(self._utterances(record.value, record)), "lists of utterances"
         fields = plain_keys(record.value)
-        key = next((key for key in self._turns_keys if isinstance(fields.get(key), list)), None)
-        if key is None:
+        for key in self._turns_keys:
+            if isinstance(fields.get(key), list):
+                break
+        else:
             raise Misfit(f"there is no list of turns among {excerpt(list(record.value))}. Name it with --turns-key.")
         turns = fields[key]
         if key == "dialog" and turns and isinstance(turns[0], list) and turns[0] and isinstance(turns[0][0], dict):
@@ -134,6 +138,11 @@ class _ChatParser:
     def _utterance(self, turn: Any, record: Record) -> Utterance:
         if not isinstance(turn, dict):
             return Utterance(None, as_text(turn))
+        if len(turn) == 2 and self._usual_keys:
+            # Nearly every turn of a large file is OpenAI's or ShareGPT's, with nothing else to look for.
+            role, text = turn.get("role") or turn.get("from"), turn.get("content") or turn.get("value")
+            if type(role) is str and type(text) is str:
+                return Utterance(plain(role), text)
         fields = plain_keys(turn)
         parts, speaker = [], None
         for key in self._text_keys:

@@ -56,8 +56,8 @@ def has_supporting_facts(lines: Iterable[str]) -> bool:
     for line in lines:
         numbered = _NUMBERED.fullmatch(line.rstrip())
         fields = (numbered.group(2) or "").split("\t") if numbered else []
-        if numbered and len(fields) > 2:
-            facts = fields[2].strip()
+        if numbered and len(fields) > 1 and fields[1].strip():
+            facts = "".join(fields[2:3]).strip()
             if not _FACT_IDS.fullmatch(facts) or not all(0 < int(n) < int(numbered.group(1)) for n in facts.split()):
                 return False
             named.add(facts)

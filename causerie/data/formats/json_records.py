@@ -59,6 +59,9 @@ def _read_document(path: Path, encoding: str) -> Iterator[Record]:
             if opening == "{":
                 yield from _records_of_object(cursor)
                 continue
+            if opening != "[":
+                problem = "JSON must start with { or [ here. Remove any title, comment or code fence around it."
+                raise DataError(path, cursor.line, problem)
             records = cursor.items()
             first = next(records, None)
             if first and isinstance(first.value, str):

@@ -33,7 +33,8 @@ def read_rows(first: Record, records: Records, reading: Reading, syntax: str) ->
             contexts: dict[str, None] = {}
             for record in _in_order(rows, columns):
                 utterances += _utterances(record, columns, reading)
-                contexts[_context(record, columns)] = None
+                if columns.context:
+                    contexts[_context(record, columns.context)] = None
             record = rows[0]
             for episode in episodes_of(Chat(utterances, list(contexts)), reading, record):
                 yield split, episode
@@ -123,12 +124,14 @@ def _in_order(rows: Sequence[Record], columns: Columns) -> Sequence[Record]:
 
 
 def _utterances(record: Record, columns: Columns, reading: Reading) -> list[Utterance]:
-    text = _heard(record, columns)
+    text = _heard(record, columns) if columns.detail else _cell(record, columns.text)
     if columns.label:
         turns = [*_history(record, columns), Utterance("user", text)]
         turns.append(Utterance("assistant", _cell(record, columns.label)))
     else:
         speaker = plain(_cell(record, columns.speaker)) if columns.speaker else None
+        if speaker and text.strip():
+            return [Utterance(speaker, text)]
         if speaker == "" and text.strip():
             raise Misfit(f"{columns.speaker} is empty. Say who speaks.")
         if speaker is None:
@@ -155,11 +158,9 @@ def _history(record: Record, columns: Columns) -> list[Utterance]:
     return [Utterance(role, as_text(text)) for pair in pairs for role, text in zip(roles, pair, strict=True)]
 
 
-def _context(record: Record, columns: Columns) -> str:
-    if columns.context is None:
-        return ""
-    text = as_text(plain_keys(record.value).get(plain(columns.context), ""))
-    return "\n".join(persona_lines(text)) if plain(columns.context) in PERSONA_NAMES else text
+def _context(record: Record, name: str) -> str:
+    text = as_text(plain_keys(record.value).get(plain(name), ""))
+    return "\n".join(persona_lines(text)) if plain(name) in PERSONA_NAMES else text
 
 
 def _cell(record: Record, name: str | None) -> str:

@@ -53,8 +53,13 @@ class Table:
         # The limit is the whole process's, and is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         lines = (f"{line}\n" for _, line in islice(read_lines(self.path, self.encoding), self.lines_above, None))
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        rows = csv.reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=self.padded, strict=True)
+        rows = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=self.padded,
+            strict=True,
+        )
         line = self.lines_above + 1
         try:
             for cells in rows:

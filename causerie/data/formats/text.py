@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from functools import partial
@@ -26,7 +27,11 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: UTF8,
 }
-_CODE_PAGES = [f"cp{page}" for page in (874, 932, 949, 950, *range(1250, 1259))] + ["gb18030"]
+_WESTERN = "cp1252"
+_LATIN_PAGES = [_WESTERN, "cp1250", "cp1254", "cp1257", "cp1258"]
+_OTHER_PAGES = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "cp950", "gb18030"]
+# With fewer accents than this, the library's choice among Latin pages is little better than chance.
+_TELLING_ACCENTS = 8
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV.",
     b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV.",
@@ -84,7 +89,11 @@ def find_encoding(path: Path, named: str | None = None) -> str:
         # Read in a code page, all of its sound characters would be garbled.
         problem = "the file is mostly UTF-8, but this line is not. Mend the line, or name the file's --encoding."
         raise DataError(path, _first_undecodable_line(path, UTF8), problem)
-    return _guess(path, sample, _CODE_PAGES)
+    # Accents stand alone among ASCII letters, where other scripts fill whole words.
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample)]
+    if sum(runs) >= 2 * len(runs):
+        return _guess(path, sample, _OTHER_PAGES)
+    return _guess(path, sample, _LATIN_PAGES if len(runs) >= _TELLING_ACCENTS else [_WESTERN])
 
 
 @contextlib.contextmanager
@@ -121,15 +130,17 @@ def _lines_beyond_ascii(path: Path) -> bytes:
 def _guess(path: Path, sample: bytes, candidates: list[str]) -> str:
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False)
+    matches = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False, threshold=1.0)
     best = matches.best()
     if best is None:
         problem = "the text is not UTF-8, and no other encoding fits. Save it as UTF-8, or name its --encoding."
         raise DataError(path, _first_undecodable_line(path, UTF8), problem)
     encoding = best.encoding
     # A few accents fit many code pages equally well, and the western one is by far the most common.
-    if any("cp1252" in match.could_be_from_charset and match.chaos <= best.chaos for match in matches):
-        encoding = "cp1252"
+    for match in matches:
+        as_good = match.chaos <= best.chaos + 0.1 and match.coherence >= best.coherence - 0.1
+        if as_good and _WESTERN in match.could_be_from_charset:
+            encoding = _WESTERN
     words = [word for word in sample.decode(encoding, errors="replace").split() if not word.isascii()]
     shown = f", which gives {excerpt(' '.join(words[:8]))}" if words else ""
     warn_once(f"{path} is not UTF-8. Reading it as {encoding}{shown}. If that is wrong, give --encoding.")
