@@ -73,7 +73,9 @@ def build_teacher(
 
 def _parse_task(text: str) -> TaskSpec:
     name, *rest = text.split(":")
-    if name not in TEACHERS and (file_task := _parse_file_task(text)):
+    # Looking for a plug-in scans every installed package, which a file with an ending is spared.
+    is_plainly_a_file = "." in name and os.path.isfile(name)
+    if (is_plainly_a_file or name not in TEACHERS) and (file_task := _parse_file_task(text)):
         return file_task
     # A class name starts with a capital, or follows a dotted path; anything else is a misspelt task.
     if rest and name not in TEACHERS and ("." in name or rest[0][:1].isupper()):

@@ -98,4 +98,4 @@ def _likely_syntax(head: Head) -> str | None:
     for syntax, fits in {"parlai": _PARLAI.search, "fbdialog": _NUMBERED.match, "json": _JSON.match}.items():
         if 2 * sum(bool(fits(line)) for _, line in head) >= len(head):
             return syntax
-    return "json" if any(line.strip() in ("[", "{") for _, line in head) else None
+    return "json" if any(_JSON.match(line) for _, line in head) else None

@@ -195,6 +195,7 @@ def test_supporting_facts_are_not_rewards(read):
         ('[\n["a", "b"],\n["a" "b"]\n]', "line 3: this is not valid JSON"),
         ('[["a", "b"],\n["a", 1.10]]', "line 2, record 2: expected text"),
         ('[["a", "b"]', "cut short"),
+        ('```json\n[["a"]]\n```', "line 1: .*code fence"),
         ("// exported\n" + chat("user:x") * 2, "line 1: .*Remove any title, comment"),
         (lines({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}), "is not text"),
         (lines({"text": "a", "labels": [1], "episode_done": True}), "list of strings"),
