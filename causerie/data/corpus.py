@@ -11,7 +11,7 @@ import numpy as np
 from causerie.core.dialog import Dialog, Turn, split_opening
 from causerie.core.message import Message
 from causerie.data.cache import Arrays
-from causerie.data.ragged import Ragged, offsets_of, ranges
+from causerie.data.ragged import offsets_of, ranges
 
 ABSENT = -1
 TEXT_COLUMNS = ("text", "pinned", "extra")
@@ -41,8 +41,10 @@ class Corpus:
         self.arrays = arrays
         self.attachments = attachments or {}
         self.episode_offsets = arrays["episode_offsets"]
-        self._strings = Ragged.from_arrays(arrays, "strings")
-        self._lists = Ragged.from_arrays(arrays, "lists")
+        # Memory views, which are several times quicker than arrays to read an item at a time.
+        self._bytes, self._string_offsets, self._items, self._list_offsets = (
+            arrays[f"{table}_{part}"].data for table in ("strings", "lists") for part in ("values", "offsets")
+        )
         self._last_candidates: tuple[int, tuple[str, ...] | None] = (ABSENT, None)
 
     def __len__(self) -> int:
@@ -92,9 +94,12 @@ class Corpus:
         offsets = self.episode_offsets.tolist()
         return map(self._conversation, offsets, offsets[1:])
 
-    def texts(self, max_examples: int | None = None) -> Iterator[str]:
-        """The pinned context, text and labels of each example."""
-        columns = (self.arrays[name][:max_examples].tolist() for name in ("pinned", "text", "labels"))
+    def texts(self, max_examples: int | None = None, sample: int | None = None) -> Iterator[str]:
+        """The pinned context, text and labels of the first examples, or of a fixed random sample of those."""
+        rows = np.arange(len(self))[:max_examples]
+        if sample and sample < len(rows):
+            rows = np.sort(np.random.RandomState(0).permutation(rows)[:sample])
+        columns = (self.arrays[name][rows].tolist() for name in ("pinned", "text", "labels"))
         for pinned, text, labels in zip(*columns, strict=True):
             yield from filter(None, (self._string(pinned), self._string(text), *(self._list(labels) or ())))
 
@@ -122,12 +127,15 @@ class Corpus:
         return Conversation(pinned, turns, examples)
 
     def _string(self, number: int) -> str | None:
-        return None if number == ABSENT else str(self._strings[number].data, "utf-8")
+        if number == ABSENT:
+            return None
+        return str(self._bytes[self._string_offsets[number] : self._string_offsets[number + 1]], "utf-8")
 
     def _list(self, number: int) -> tuple[str, ...] | None:
         if number == ABSENT:
             return None
-        return tuple(str(self._strings[item].data, "utf-8") for item in self._lists[number].tolist())
+        items, starts = self._items[self._list_offsets[number] : self._list_offsets[number + 1]], self._string_offsets
+        return tuple([str(self._bytes[starts[item] : starts[item + 1]], "utf-8") for item in items])
 
     def _candidates(self, row: int) -> tuple[str, ...] | None:
         """Some tasks offer the same thousands of candidates on every row."""

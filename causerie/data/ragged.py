@@ -1,7 +1,7 @@
 """Rows of different lengths in two flat arrays."""
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,12 +38,12 @@ class RaggedBuilder:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
-    def append(self, values: Iterable[int]) -> int:
+    def append(self, values: list[int] | bytes) -> int:
         """Add a row and return its number."""
         if isinstance(values, bytes):
             self._values.frombytes(values)
         else:
-            self._values.extend(values)
+            self._values.fromlist(values)
         self._offsets.append(len(self._values))
         return len(self._offsets) - 2
 

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from causerie.core.fingerprint import fingerprint
 from causerie.core.reserved import UNKNOWN
@@ -19,6 +19,9 @@ PADDING_PREFIX = "__FP16_PAD_"
 
 class Tokenizer(ABC):
     """Immutable. `state_dict` gives the constructor's arguments, which travel with a model's weights."""
+
+    enough_examples: ClassVar[int | None] = None
+    """How many examples of a task to train on, where more would change little."""
 
     def __init__(
         self,

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, groupby
@@ -18,25 +17,28 @@ from causerie.data.tokenizers.base import RESERVED, Tokenizer
 from causerie.data.tokenizers.options import DictionaryOptions
 
 DEFAULT_SIZE = 8192
+_REMEMBERED_WORDS = 100_000
 
 # No merge crosses a single space between two words, so text can be cut there and each word encoded once.
 _WORD_GAP = re.compile(r"(?<=\S)(?= \S)")
 
 
 class ByteBpeTokenizer(Tokenizer):
+    enough_examples = 100_000
+
     def __init__(self, *, merges: Sequence[Sequence[str]], add_prefix_space: bool, **shared: Any) -> None:
         super().__init__(**shared)
         self.merges = [(left, right) for left, right in merges]
         self.add_prefix_space = add_prefix_space
         backend = _backend(models.BPE(self.ids, self.merges))
-        self._split_word = lru_cache(maxsize=200_000)(lambda word: backend.encode(word).tokens)
+        self._split_word = lru_cache(maxsize=_REMEMBERED_WORDS)(lambda word: backend.encode(word).tokens)
+        self._encode_spaced = lru_cache(maxsize=_REMEMBERED_WORDS)(lambda word: backend.encode(f" {word}").ids)
         self._verbatim = {*RESERVED, *self.special}
 
     @classmethod
     def train(cls, texts: Iterable[str], options: DictionaryOptions) -> "ByteBpeTokenizer":
         prefixed = (_prefixed(text, options.bpe_add_prefix_space) for text in texts)
         cased = map(str.lower, prefixed) if options.lower else prefixed
-        words = Counter(chain.from_iterable(map(_WORD_GAP.split, cased)))
         backend = _backend(models.BPE())
         trainer = trainers.BpeTrainer(
             vocab_size=(options.max_tokens or DEFAULT_SIZE) - len(RESERVED),
@@ -44,9 +46,7 @@ class ByteBpeTokenizer(Tokenizer):
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
             show_progress=False,
         )
-        # The library counts words by reading them, which is slow. Scaled counts give nearly the same merges.
-        scale = max(1, words.total() // 2_000_000)
-        backend.train_from_iterator(_repeated(words, scale), trainer)
+        backend.train_from_iterator(cased, trainer)
         model = json.loads(backend.to_str())["model"]
         return cls.from_vocabulary(model["vocab"], model["merges"], options)
 
@@ -68,6 +68,13 @@ class ByteBpeTokenizer(Tokenizer):
             merges=merges,
             add_prefix_space=options.bpe_add_prefix_space,
         )
+
+    def encode(self, text: str) -> list[int]:
+        """Most text is words with single spaces between them, and needs no pattern to be cut up."""
+        words = (text.lower() if self.lower else text).split(" ")
+        if self.special or not self.add_prefix_space or not text.isprintable() or "" in words:
+            return super().encode(text)
+        return list(chain.from_iterable(map(self._encode_spaced, words)))
 
     def _split(self, text: str) -> list[str]:
         words = _WORD_GAP.split(_prefixed(text, self.add_prefix_space))
@@ -95,9 +102,3 @@ def _backend(model: models.BPE) -> tokenizers.Tokenizer:
 
 def _prefixed(text: str, add_space: bool) -> str:
     return f" {text}" if add_space and text and not text.startswith(" ") else text
-
-
-def _repeated(words: Counter[str], scale: int) -> Iterable[str]:
-    for word, count in words.items():
-        repeats = -(-count // scale)
-        yield from [word * repeats] if word.startswith(" ") and not word[-1].isspace() else [word] * repeats

@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from causerie.core.errors import DataError, UserError, excerpt
@@ -122,8 +121,9 @@ def _build(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> Tokenizer:
     corpora = [corpus for split, wanted in splits.items() if wanted for corpus in corpora_of(split)]
 
     def train() -> Arrays:
-        texts = chain.from_iterable(corpus.texts(options.max_examples) for corpus in corpora)
-        return {"state": to_array(_class_of(options.tokenizer).train(texts, options).state_dict())}
+        kind = _class_of(options.tokenizer)
+        texts = (text for corpus in corpora for text in corpus.texts(options.max_examples, kind.enough_examples))
+        return {"state": to_array(kind.train(texts, options).state_dict())}
 
     key = [dump(replace(options, file=None)), [corpus.fingerprint for corpus in corpora]]
     arrays = cached("dictionaries", key, train, keep=sum(map(len, corpora)) >= WORTH_CACHING)
