@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -15,7 +14,8 @@ from causerie.core.flag import Scope, normalise
 from causerie.core.options import Options, all_flags, option
 from causerie.core.settings import Settings
 from causerie.teachers.catalogue import TaskSpec, build_teacher, parse_tasks
-from causerie.teachers.task import SPLITS, Datatype, MarkingOptions, Task, TaskOptions
+from causerie.teachers.split_files import files_named_by
+from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions
 from causerie.teachers.teacher import Teacher
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Command(ABC):
             for other, value in values.items():
                 if other == key or not isinstance(value, str):
                     continue
-                names = [value] if other in output_keys else _files_named_by(value)
+                names = [value] if other in output_keys else files_named_by(value)
                 if target in map(os.path.realpath, names):
                     raise UserError(
                         f"{flags[key].name} would overwrite the file of {flags[other].name}. Choose another."
@@ -178,9 +178,3 @@ def require_labels(teacher: Teacher) -> Teacher:
 
 def _known_to(settings: Settings, values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if settings.knows(name)}
-
-
-def _files_named_by(value: str) -> list[str]:
-    """A value may be a path, a list of tasks with paths inside, or the prefix of a file for each split."""
-    parts = [value, *re.split("[,:=]", value)]
-    return list(filter(os.path.isfile, [*parts, *(f"{part}_{split}.txt" for part in parts for split in SPLITS)]))

@@ -5,13 +5,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
 
-from causerie.core.fingerprint import fingerprint
+from causerie.core.fingerprint import file_fingerprint, fingerprint
 from causerie.core.notices import warn_once
 from causerie.core.version import VERSION
 
@@ -34,7 +35,7 @@ def cached(kind: str, key: Any, build: Callable[[], Arrays], *, keep: Callable[[
     """The arrays stored under a JSON `key`, built first if need be. `keep` says whether to store them."""
     if keep is False:
         return build()
-    entry = cache_folder() / kind / fingerprint(FORMAT_VERSION, VERSION, key)
+    entry = cache_folder() / kind / fingerprint(FORMAT_VERSION, VERSION, _code_fingerprint(), key)
     if os.path.isdir(entry):
         try:
             return _read(entry)
@@ -60,6 +61,12 @@ def to_array(value: Any) -> np.ndarray:
 
 def from_array(array: np.ndarray) -> Any:
     return json.loads(array.tobytes())
+
+
+@cache
+def _code_fingerprint() -> list[str]:
+    """In a source checkout, readers and tokenizers change while the version stays."""
+    return [file_fingerprint(path) for path in sorted(Path(__file__).parent.rglob("*.py"))]
 
 
 def _read(entry: Path) -> Arrays:

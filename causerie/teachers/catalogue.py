@@ -73,9 +73,13 @@ def build_teacher(
 
 def _parse_task(text: str) -> TaskSpec:
     name, *rest = text.split(":")
+    if name == "parlai":
+        # What follows, key=value options included, is ParlAI's to read.
+        return TaskSpec(text, TEACHERS.find(name), tuple(rest), {})
+    names_a_class = name.endswith(".py") and bool(rest)
     # Looking for a plug-in scans every installed package, which a file with an ending is spared.
     is_plainly_a_file = "." in name and os.path.isfile(name)
-    if (is_plainly_a_file or name not in TEACHERS) and (file_task := _parse_file_task(text)):
+    if not names_a_class and (is_plainly_a_file or name not in TEACHERS) and (file_task := _parse_file_task(text)):
         return file_task
     # A class name starts with a capital, or follows a dotted path; anything else is a misspelt task.
     if rest and name not in TEACHERS and ("." in name or rest[0][:1].isupper()):

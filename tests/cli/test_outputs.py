@@ -81,6 +81,7 @@ def test_an_output_never_overwrites_an_input(refused, two_tasks, task, tiny_task
 
 def test_display_data_shows_episodes_in_order(ok, two_tasks):
     assert ok("dd", "-t", A, "-mdl", 6, "--display-add-fields", "mood").splitlines() == [
+        "a.txt holds ParlAI text.",
         f"- - - NEW EPISODE: {A} - - -",
         "red",
         "    labels: red",
@@ -113,3 +114,21 @@ def test_weights_must_match_the_tasks_and_have_an_effect(refused, two_tasks):
 @pytest.mark.parametrize(("wanted", "shown"), [(1, 1), (2, 2), (3, 3), (-1, 4)])
 def test_display_model_shows_as_many_examples_as_asked(ok, two_tasks, wanted, shown):
     assert ok("dm", "-t", two_tasks, "-m", "repeat_query", "-n", wanted).count("model: ") == shown
+
+
+def test_a_report_does_not_overwrite_a_split_file_found_in_a_folder(run, tmp_path):
+    for split in ("train", "valid"):
+        (tmp_path / f"x_{split}.csv").write_text("question,answer\nhi,hello\n")
+    status, _, error = run("eval", "-t", tmp_path, "-m", "repeat_label", "-rf", tmp_path / "x_train.csv")
+    assert (status, (tmp_path / "x_train.csv").read_text()) == (2, "question,answer\nhi,hello\n")
+    assert "would overwrite" in error
+
+
+def test_a_class_in_a_file_takes_a_numeric_variant(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from causerie import DialogTeacher\n"
+        "class Mine(DialogTeacher):\n"
+        "    def setup_data(self, split):\n"
+        "        yield {'text': f'variant {self.task.variant[0]}', 'labels': ['ok']}\n"
+    )
+    assert "variant 2" in run("dd", "-t", f"{tmp_path / 'mine.py'}:Mine:2")[1]
