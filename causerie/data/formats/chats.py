@@ -85,6 +85,8 @@ class _ChatParser:
         turns = fields[key]
         if key == "dialog" and turns and isinstance(turns[0], list) and turns[0] and isinstance(turns[0][0], dict):
             return self._parlai_chat(fields, record), "ParlAI conversations"
+        if fields.get("tools") or fields.get("functions"):
+            self._reading.count("conversation(s) have tool definitions, which are not read", record)
         context, persona = [], []
         for name in self._context_keys:
             if name in fields:
@@ -127,13 +129,25 @@ class _ChatParser:
     def _utterances(self, turns: list[Any], record: Record) -> list[Utterance]:
         utterances = []
         for turn in turns:
-            if not isinstance(turn, list):
+            if isinstance(turn, dict) and None in turn.values() and self._says_nothing(turn):
+                self._reading.count("turn(s) have null for their text, and are left out", record)
+            elif not isinstance(turn, list):
                 utterances.append(self._utterance(turn, record))
             elif len(turn) == 2 or (len(turn) == 1 and turn is turns[-1]):
                 utterances += [self._utterance(half, record) for half in turn]
             else:
                 raise Misfit(f"expected a turn or a pair of turns, but found {excerpt(turn)}. Make it a pair.")
         return utterances
+
+    def _says_nothing(self, turn: dict[str, Any]) -> bool:
+        """Only a turn that names its speaker can be left out without swapping the speakers of later ones."""
+        fields = plain_keys(turn)
+        return (
+            any(plain(key) in self._text_keys for key in turn)
+            and any(key in fields for key in self._speaker_keys)
+            and not any(key in fields for key in self._text_keys)
+            and not (fields.get("toolcalls") or fields.get("functioncall"))
+        )
 
     def _utterance(self, turn: Any, record: Record) -> Utterance:
         if not isinstance(turn, dict):
@@ -162,6 +176,8 @@ class _ChatParser:
             raise Misfit(f"the turn {excerpt(turn)} has no text. Add it, or name its key with --text-key.")
         if speaker == "assistant" and 0 in (fields.get("weight"), fields.get("lossweight")):
             self._reading.count("reply(s) have the weight 0, but are labels like any other", record)
+        if fields.get("reasoningcontent") or fields.get("reasoning") or fields.get("thinking"):
+            self._reading.count("turn(s) have reasoning beside their text, which is not read", record)
         extension = fields.get(EXTENSION)
         return Utterance(speaker, "\n".join(parts), check_example(extension) if isinstance(extension, dict) else None)
 

@@ -1,7 +1,7 @@
 """Which columns of a table, or keys of flat records, hold what."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from causerie.core.errors import did_you_mean
 from causerie.data.formats.options import ReadingOptions
@@ -20,6 +20,8 @@ _REPLIES = (
 )
 _GROUPS = ("conversation", "conv", "convo", "dialog", "dialogue", "session", "chat", "episode", "thread")
 _CONVERSATIONS = tuple(group + ending for group in _GROUPS for ending in ("id", "", "no", "number", "idx"))
+_TICKETS = ("ticketid", "ticketno", "ticketnumber")
+_TIMES = ("timestamp", "datetime", "createdat", "sentat")
 _ORDERS = tuple(
     unit + ending for unit in ("turn", "utterance") for ending in ("id", "", "no", "number", "idx", "index")
 )
@@ -44,6 +46,21 @@ class Columns:
     order: str | None
     episode_done: str | None
     split: str | None
+
+    @property
+    def ordered_by_time(self) -> bool:
+        return self.order is not None and plain(self.order) in _TIMES
+
+    def with_late(self, name: str) -> "Columns | None":
+        """With a key that the first JSON record left out, if that key has a role."""
+        key = plain(name)
+        if key == "input" and plain(self.text) == "instruction":
+            return replace(self, detail=name)
+        if key in CONTEXT_NAMES and not self.context:
+            return replace(self, context=name)
+        if key == "history" and self.label and not self.conversation:
+            return replace(self, history=name)
+        return None
 
     def describe(self, names: Sequence[str]) -> str:
         roles = {role: name for role, name in vars(self).items() if name is not None}
@@ -87,7 +104,7 @@ def choose_columns(names: Sequence[str], options: ReadingOptions) -> Columns:
     speaker = named("speaker", options.speaker_column)
     conversation = named("conversation", options.conversation_column)
     context = named("context", options.context_column)
-    conversation = conversation or guessed("conversation", _CONVERSATIONS)
+    conversation = conversation or guessed("conversation", _CONVERSATIONS, _TICKETS)
     if not speaker:
         label = label or guessed("label", _REPLIES)
     if not label:
@@ -117,7 +134,7 @@ def choose_columns(names: Sequence[str], options: ReadingOptions) -> Columns:
         context=context or guessed("context", CONTEXT_NAMES),
         detail=guessed(None, ("input",)) if plain(text) == "instruction" else None,
         history=guessed(None, ("history",)) if label and not conversation else None,
-        order=guessed(None, _ORDERS) if conversation else None,
+        order=guessed(None, _ORDERS, _TIMES) if conversation else None,
         episode_done=None if conversation else guessed(None, ("episodedone",)),
         split=guessed(None, ("split",)),
     )

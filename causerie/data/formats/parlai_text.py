@@ -38,6 +38,10 @@ def read_parlai_text(path: Path, encoding: str = UTF8) -> Iterator[dict[str, Any
         if not names.issuperset(message):
             for name in sorted(message.keys() - names):
                 warn_of_near_miss(f"{path}, line {number}", name)
+                # What follows a raw tab passes for a field if it is like "Note: this", "10:30" or a URL.
+                if name.isdecimal() or str(message[name]).startswith((" ", "//")):
+                    field = excerpt(f"{name}:{message[name]}")
+                    warn_once(f"{path}, line {number}: {field} is an extra field. Write a tab inside a text as \\t.")
             names.update(message)
         examples += 1
         episodes += message["episode_done"]

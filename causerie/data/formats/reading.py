@@ -44,6 +44,8 @@ class Reading:
     def __init__(self, source: str, options: ReadingOptions) -> None:
         self.source = source
         self.options = options
+        self.first_replier: str | None = None
+        """Among speakers whose names are not roles, the first whose turns were labels."""
         self._used: set[str] = set()
         self._counts: dict[str, tuple[int, Record]] = {}
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from causerie.core.errors import excerpt
@@ -13,25 +14,31 @@ from causerie.data.formats.parlai_text import parse_boolean
 from causerie.data.formats.reading import SPLIT_NAMES, Misfit, Reading, Record, Section, as_text, plain, plain_keys
 from causerie.data.formats.speakers import Chat, Utterance, episodes_of, persona_lines
 
+_NAMES_REMEMBERED = 200
+
 Records = Callable[[], Iterator[Record]]
 """Starts a pass over the records. Rows of several conversations may be interleaved, which takes two."""
 
 
 def read_rows(first: Record, records: Records, reading: Reading, syntax: str) -> Iterator[Section]:
     columns = _columns(first, reading, syntax)
-    plain_pairs = columns.label and not (reading.options.label_turns or columns.context or columns.history)
+    names = set(first.value)
     for rows in _conversations(records, columns, reading):
+        for record in rows:
+            if isinstance(record.value, dict) and not names.issuperset(record.value):
+                columns = _with_late_keys(columns, names, record, reading)
+        plain_pairs = columns.label and not (reading.options.label_turns or columns.context or columns.history)
         record = rows[0]
         try:
             split = record.split or (split_of(_cell(record, columns.split)) if columns.split else None)
             if plain_pairs and len(rows) == 1:
-                text, label = _heard(record, columns), _cell(record, columns.label)
-                if text.strip() and label.strip():
+                text, label = _heard(record, columns), _value(record, columns.label)
+                if type(label) is str and text.strip() and label.strip():
                     yield split, ({"text": text, "labels": (label,), "episode_done": True},)
                     continue
             utterances: list[Utterance] = []
             contexts: dict[str, None] = {}
-            for record in _in_order(rows, columns):
+            for record in _in_order(rows, columns, reading):
                 utterances += _utterances(record, columns, reading)
                 if columns.context:
                     contexts[_context(record, columns.context)] = None
@@ -52,13 +59,27 @@ def _columns(first: Record, reading: Reading, syntax: str) -> Columns:
         raise reading.fault(first, f"{problem}{' For a list of turns, give --turns-key.' if nested else ''}") from None
     if columns.split and plain(str(first.value[columns.split])) not in SPLIT_NAMES:
         columns = replace(columns, split=None)
-    if columns.history and not isinstance(first.value[columns.history], list):
+    if columns.history and not isinstance(first.value[columns.history], list | None):
         columns = replace(columns, history=None)
     reading.use("text_column", "label_column", "speaker_column", "conversation_column", "context_column")
     reading.use("label_turns", *(["reply_speaker"] if columns.speaker else []))
     reading.found(f"{syntax} with {columns.describe(list(first.value))}")
     if not (columns.label or columns.conversation or columns.episode_done):
         warn_once(f"{reading.source} is read as one conversation. If it has more, give --conversation-column.")
+    return columns
+
+
+def _with_late_keys(columns: Columns, names: set[str], record: Record, reading: Reading) -> Columns:
+    """JSON records leave out the keys that they have no use for, so the first does not show them all."""
+    for name in record.value:
+        if name not in names and plain(name) not in map(plain, names):
+            if wider := columns.with_late(name):
+                columns = wider
+            else:
+                reading.count("key(s) that the first record lacks are not read", record)
+        # The bound keeps this quick where every record has keys of its own.
+        if len(names) < _NAMES_REMEMBERED:
+            names.add(name)
     return columns
 
 
@@ -113,9 +134,11 @@ def _keyed(records: Iterable[Record], columns: Columns, reading: Reading) -> Ite
             raise reading.fault(record, problem) from None
 
 
-def _in_order(rows: Sequence[Record], columns: Columns) -> Sequence[Record]:
-    if columns.order is None:
+def _in_order(rows: Sequence[Record], columns: Columns, reading: Reading) -> Sequence[Record]:
+    if columns.order is None or len(rows) == 1:
         return rows
+    if columns.ordered_by_time:
+        return _by_time(rows, columns.order, reading)
     try:
         return sorted(rows, key=lambda row: float(str(_value(row, columns.order))))
     except ValueError:
@@ -123,9 +146,35 @@ def _in_order(rows: Sequence[Record], columns: Columns) -> Sequence[Record]:
         return rows
 
 
+def _by_time(rows: Sequence[Record], name: str, reading: Reading) -> Sequence[Record]:
+    try:
+        times = [_seconds(str(_value(row, name)).strip()) for row in rows]
+    except (Misfit, ValueError):
+        # 1/2/2024 could be in January or in February.
+        reading.count(f"conversation(s) keep the file's order, as {name} is not a number or an ISO date", rows[0])
+        return rows
+    if times == sorted(times):
+        return rows
+    reading.count(f"conversation(s) are put in the order of {name}", rows[0])
+    # A log with the newest row first has its rows of equal time backwards too.
+    if times == sorted(times, reverse=True):
+        return rows[::-1]
+    return [rows[index] for index in sorted(range(len(rows)), key=times.__getitem__)]
+
+
+def _seconds(time: str) -> float:
+    try:
+        return float(time)
+    except ValueError:
+        moment = datetime.fromisoformat(time)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def _utterances(record: Record, columns: Columns, reading: Reading) -> list[Utterance]:
     text = _heard(record, columns) if columns.detail else _cell(record, columns.text)
     if columns.label:
+        if isinstance(replies := _value(record, columns.label), list) and len(replies) > 1:
+            reading.count(f"list(s) in {columns.label} are joined by line breaks into one label", record)
         turns = [*_history(record, columns), Utterance("user", text)]
         turns.append(Utterance("assistant", _cell(record, columns.label)))
     else:

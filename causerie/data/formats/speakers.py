@@ -11,6 +11,8 @@ from causerie.data.formats.reading import Example, Misfit, Reading, Record, plai
 _SYSTEM = {"system", "developer", "context"}
 _ASSISTANT = {"assistant", "gpt", "chatgpt", "bot", "chatbot", "model", "ai", "agent", "bing", "bard", "functioncall"}
 _USER = {"user", "human", "customer", "client", "prompter"}
+_TOOLS = {"tool", "function", "observation", "ipython", "functionresponse"}
+_ROLES = _SYSTEM | _ASSISTANT | _USER | _TOOLS
 _PERSONA_LABELS = ("your persona:", "partner's persona:")
 
 UNANSWERED = "last turn(s) have no reply and make no example"
@@ -49,6 +51,8 @@ def episodes_of(chat: Chat, reading: Reading, record: Record) -> Iterator[list[E
         reading.count("conversation(s) have no turns", record)
         return
     replies, label_turns = _two_sides(utterances, chosen)
+    if not (chosen or options.label_turns):
+        _count_guessed_sides(utterances, reading, record)
     label_turns = options.label_turns or label_turns
     if len(set(replies)) == 1 and chosen and not replies[0]:
         reading.count(f"conversation(s) have no turn by {options.reply_speaker} and make no example", record)
@@ -85,6 +89,20 @@ def _two_sides(utterances: Sequence[Utterance], chosen: str | None) -> tuple[lis
         asker = next((name for name in names if name in _USER), speakers[0])
         replies = [speaker != asker for speaker in speakers]
     return replies, "firstspeaker" if replies[0] else "secondspeaker"
+
+
+def _count_guessed_sides(utterances: Sequence[Utterance], reading: Reading, record: Record) -> None:
+    names = {utterance.speaker for utterance in utterances}
+    if None in names or names <= _ROLES:
+        return
+    if len(names - _SYSTEM - _TOOLS) > 2:
+        reading.count("conversation(s) have a third speaker, who is on the user's side; see --reply-speaker", record)
+    elif len(names) == 2 and names.isdisjoint(_ROLES):
+        opener = utterances[0].speaker
+        reading.first_replier = reading.first_replier or (names - {opener}).pop()
+        if opener == reading.first_replier:
+            swapped = f"conversation(s) open with {opener}, so the labels are the other's turns; see --reply-speaker"
+            reading.count(swapped, record)
 
 
 def _join_runs(
