@@ -48,7 +48,7 @@ class IrBaselineAgent(Agent):
     def act(self) -> Message:
         candidates = self._fixed_candidates or self.observation.label_candidates
         if not candidates:
-            warn_once("ir_baseline has no candidates to rank. Give some with --label-candidates-file.")
+            warn_once("ir_baseline has no candidates to rank. Try --sampled-candidates 20 or --label-candidates-file.")
             return Message(id=self.id, text=NO_ANSWER)
         query = _words(" ".join(self._heard))
         weights = {word: 1 / (1 + math.log(1 + self._word_counts[word])) for word in query}
