@@ -24,7 +24,7 @@ from causerie.core.reserved import END, UNKNOWN
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
-from causerie.data.history import PERSON_TOKENS, DelimitedHistoryOptions, HistoryOptions
+from causerie.data.history import HistoryOptions
 from causerie.data.tokenizers.base import Tokenizer
 from causerie.data.tokenizers.dictionary import (
     CorporaOfSplit,
@@ -34,7 +34,8 @@ from causerie.data.tokenizers.dictionary import (
     write_dictionary,
 )
 from causerie.data.tokenizers.options import DictionaryOptions
-from causerie.data.vectorizer import EncoderVectorizer, Example, Vectorizer
+from causerie.data.vectorizer import Example, Vectorizer
+from causerie.models.linear import lay_out_for_one_row
 from causerie.models.network import GeneratorNetwork
 from causerie.models.options import DecodingOptions
 from causerie.models.packed import Packed
@@ -120,6 +121,10 @@ class GeneratorAgent(TrainableAgent):
         replies = self._replies(examples, [{} for _ in examples], columns)
         return Loss(total, replies.label_tokens, replies)
 
+    def act(self) -> Message:
+        lay_out_for_one_row(self.network.head.weight)
+        return super().act()
+
     def batch_act(self, batch: Batch) -> Replies:
         if self.options.history.use_reply == "model" and isinstance(batch.sources[0], Corpus):
             return self._act_in_turn(batch)
@@ -165,11 +170,11 @@ class GeneratorAgent(TrainableAgent):
         own = self.options.history.use_reply == "model"
         return reply.get("text") if own else super()._remembered_reply(reply)
 
-    def _pack(self, sequences: Sequence[np.ndarray]) -> Packed:
-        return Packed.of(sequences, self.placement.device)
+    def _pack(self, sequences: Sequence[np.ndarray], *, fill: bool = False) -> Packed:
+        return Packed.of(sequences, self.placement.device, fill=fill)
 
     def _encode(self, examples: Sequence[Example]) -> Any:
-        return self.network.encode(self._pack([example.context for example in examples]))
+        return self.network.encode(self._pack([example.context for example in examples], fill=True))
 
     def _label_states(self, examples: Sequence[Example], labels: Packed) -> Tensor:
         """The (tokens, hidden) states that predict `labels`."""
@@ -239,24 +244,6 @@ class GeneratorAgent(TrainableAgent):
             "ltrunclen": Column(label_cut, labelled),
         }
         return Replies(self.id, fields, {**truncation, **columns}, self._context_tokens(examples), int(label.sum()))
-
-
-class EncoderDecoderOptions(GeneratorOptions):
-    """Replies"""
-
-    history: DelimitedHistoryOptions = DelimitedHistoryOptions()
-
-
-class EncoderDecoderAgent(GeneratorAgent):
-    """Reads each example's history afresh, laid out as ParlAI does."""
-
-    options: EncoderDecoderOptions = EncoderDecoderOptions()
-
-    def build_vectorizer(self) -> Vectorizer:
-        return EncoderVectorizer(self.tokenizer, self.options.history)
-
-    def _special_tokens(self) -> Sequence[str]:
-        return (*super()._special_tokens(), *(PERSON_TOKENS if self.options.history.person_tokens else ()))
 
 
 def _check_same_dictionary(path: Path, options: DictionaryOptions, own: Tokenizer) -> None:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from causerie.agents.generator import EncoderDecoderAgent, EncoderDecoderOptions
+from causerie.agents.encoder_decoder import EncoderDecoderAgent, EncoderDecoderOptions
 from causerie.data.tokenizers.base import RESERVED
 from causerie.models.options import Seq2seqShape
 from causerie.models.seq2seq import Seq2seq

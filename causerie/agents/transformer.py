@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from causerie.agents.generator import EncoderDecoderAgent, EncoderDecoderOptions
+from causerie.agents.encoder_decoder import EncoderDecoderAgent, EncoderDecoderOptions
 from causerie.core.notices import say_once
 from causerie.data.vectorizer import EncoderVectorizer, Vectorizer
 from causerie.models.options import TransformerShape
@@ -21,7 +21,12 @@ class TransformerGeneratorAgent(EncoderDecoderAgent):
     """An encoder-decoder transformer."""
 
     options: TransformerOptions = TransformerOptions()
-    training_defaults: ClassVar[Mapping[str, Any]] = {**EncoderDecoderAgent.training_defaults, "learningrate": 1e-3}
+    training_defaults: ClassVar[Mapping[str, Any]] = {
+        **EncoderDecoderAgent.training_defaults,
+        "dynamic_batching": "off",
+        "optimizer": "muon",
+        "learningrate": 1e-3,
+    }
 
     @property
     def id(self) -> str:

@@ -144,6 +144,21 @@ class ModelCommand(Command):
         except UserError as error:
             raise UserError(f"{error} {advice}") from None
 
+    def _suggest(self, settings: Settings) -> None:
+        """A dictionary that exists decides how text is split. One built at MODEL_FILE.dict need not be named."""
+        if self.origin or "dict_file" not in settings.flags:
+            return
+        from causerie.data.tokenizers.dictionary import recorded_options
+
+        early = self.peek(self.agent_class.options)
+        path = early["dict_file"] or (early["model_file"] and f"{early['model_file']}.dict")
+        if path and os.path.exists(path):
+            recorded = recorded_options(Path(path))
+            if early["dict_file"] or not recorded.get("is_copy"):
+                kind = "bytelevelbpe" if os.path.exists(f"{path}-merges.txt") else "re"
+                settings.suggest({"dict_file": path, "dict_tokenizer": kind})
+                settings.inherit(recorded, path, Scope.ARCHITECTURE)
+
     def _inherit(self, settings: Settings) -> None:
         if self.origin:
             scopes = (*MODEL_SCOPES, Scope.RUN) if self.origin.resumes else MODEL_SCOPES

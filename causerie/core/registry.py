@@ -109,6 +109,7 @@ AGENTS = Registry(
     "model",
     "causerie.agents",
     {
+        "transformer/decoder": "causerie.agents.decoder:DecoderAgent",
         "seq2seq": "causerie.agents.seq2seq:Seq2seqAgent",
         "transformer/generator": "causerie.agents.transformer:TransformerGeneratorAgent",
         "fixed_response": "causerie.agents.baselines:FixedResponseAgent",

@@ -29,7 +29,9 @@ class Conversation(NamedTuple):
 
     @classmethod
     def of(cls, dialog: Dialog) -> "Conversation":
-        return cls(dialog.pinned, dialog.turns, [(len(dialog.turns), dialog.message.answers)])
+        """The last example is the dialog's own. The earlier ones say where it may have been cut before."""
+        earlier = [(count, ()) for count, turn in enumerate(dialog.turns[:-1], start=1) if not turn.own]
+        return cls(dialog.pinned, dialog.turns, [*earlier, (len(dialog.turns), dialog.message.answers)])
 
 
 class Corpus:

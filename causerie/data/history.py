@@ -89,7 +89,7 @@ class Layout(ABC):
             else:
                 entries.append(self.turn_entries(turn, previous))
                 previous = turn
-        return self.pinned_entry(pinned) if pinned else Entry(""), entries
+        return self.pinned_entry(pinned), entries
 
 
 class DelimitedLayout(Layout):
@@ -108,7 +108,7 @@ class DelimitedLayout(Layout):
         return [*super().key(), self._delimiter, options.person_tokens, options.add_p1_after_newln, options.split_lines]
 
     def pinned_entry(self, pinned: str) -> Entry:
-        return Entry(pinned, (), self._newline)
+        return Entry(pinned, (), self._newline if pinned else ())
 
     def turn_entries(self, turn: Turn, previous: Turn | None) -> list[Entry]:
         options = self.options

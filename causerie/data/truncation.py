@@ -6,6 +6,9 @@ import numpy as np
 
 from causerie.data.token_store import TokenStore
 
+# Keeping a third of the room, a long conversation is read about one and a half times in an epoch.
+_HOP_KEEPS_ONE_IN = 3
+
 
 class Frames(NamedTuple):
     """By row: the context is the first `pinned` pinned tokens, then `start:stop` of the store's entries."""
@@ -37,3 +40,20 @@ def sliding_frames(store: TokenStore, whole: Frames, limit: int) -> Frames:
     newest = whole.stop - np.maximum(whole.start, store.entries.offsets[np.maximum(store.stop_entry - 1, 0)])
     pinned = np.minimum(whole.pinned, limit - np.clip(newest, 0, (limit + 1) // 2))
     return Frames(pinned, np.maximum(whole.start, whole.stop - (limit - pinned)), whole.stop)
+
+
+def hopping_frames(store: TokenStore, whole: Frames, limit: int) -> Frames:
+    """A frame keeps its start for as long as it fits, and then hops forward to the start of an utterance."""
+    sliding = sliding_frames(store, whole, limit)
+    offsets = store.entries.offsets
+    rows = np.flatnonzero(sliding.start > whole.start)
+    kept = (limit - sliding.pinned[rows]) // _HOP_KEEPS_ONE_IN
+    landing_entries = np.minimum(np.searchsorted(offsets, whole.stop[rows] - kept), store.stop_entry[rows] - 1)
+    landings = np.maximum(offsets[landing_entries], sliding.start[rows])
+    starts, start = whole.start.copy(), 0
+    # Offsets only grow from one episode to the next, so an earlier episode's start never fits a later one.
+    for row, earliest, landing in zip(rows.tolist(), sliding.start[rows].tolist(), landings.tolist(), strict=True):
+        if start < earliest:
+            start = landing
+        starts[row] = start
+    return Frames(sliding.pinned, np.maximum.accumulate(starts), whole.stop)

@@ -37,6 +37,7 @@ class Example:
     label_tokens_cut: int
     framed: FramedStore
     row: int
+    label_choice: int
 
 
 class Vectorizer:
@@ -49,9 +50,11 @@ class Vectorizer:
         """One for each row. Of several labels, training takes one by the batch's seed and evaluation the first."""
         stored = all(isinstance(source, Corpus) for source in batch.sources)
         live = None if stored else self._frame_live(batch)
+        # A live dialog is the last row of its episode.
+        live_rows = np.cumsum(np.bincount(live.store.episode)) - 1 if live else _NO_TOKENS
         examples = []
         for index, (task, number) in enumerate(batch.rows):
-            framed, row = (live, index) if live else (self.framed(batch.sources[task]), number)
+            framed, row = (live, int(live_rows[index])) if live else (self.framed(batch.sources[task]), number)
             choices = int(framed.store.label_count[row])
             choice = derive_seed(batch.seed, task, number) % choices if batch.training and choices > 1 else 0
             examples.append(self._example(framed, row, choice))
@@ -97,7 +100,7 @@ class Vectorizer:
         kept_label = label[: self.options.label_truncate]
         context_cut = whole.pinned[row] - kept.pinned[row] + kept.start[row] - whole.start[row]
         context = self._context(framed.tokens(kept, row))
-        return Example(context, kept_label, int(context_cut), len(label) - len(kept_label), framed, row)
+        return Example(context, kept_label, int(context_cut), len(label) - len(kept_label), framed, row, choice)
 
     def _label_lengths(self, store: TokenStore) -> np.ndarray:
         """By row, the length of its first label after truncation."""

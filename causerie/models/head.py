@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from causerie.models.linear import linear, product, round_size, suits_onednn, weight_gradient, with_round_rows
+from causerie.models.linear import add_weight_gradient, linear, product, round_size, suits_onednn, with_round_rows
 
 NEVER = -1e20
 """A log-probability of zero that stays finite in sums."""
@@ -29,13 +29,14 @@ class Head(NamedTuple):
     weight: Tensor
     """(vocabulary, hidden)"""
     bias: Tensor | None
-    banned: int
+    banned: int | None
     """A token that is given no probability."""
 
     def logits(self, hidden: Tensor) -> Tensor:
         """(tokens, hidden) to float32 (tokens, vocabulary), for use without gradients."""
         logits = linear(hidden, self.weight, self.bias).float()
-        logits[:, self.banned] = NEVER
+        if self.banned is not None:
+            logits[:, self.banned] = NEVER
         return logits
 
     def cross_entropy(self, hidden: Tensor, targets: Tensor) -> TokenLosses:
@@ -47,7 +48,7 @@ class Head(NamedTuple):
 
     def plain_cross_entropy(self, hidden: Tensor, targets: Tensor) -> TokenLosses:
         """The reference for `cross_entropy`."""
-        banned = torch.tensor([self.banned], device=hidden.device)
+        banned = torch.tensor([] if self.banned is None else [self.banned], dtype=torch.long, device=hidden.device)
         logits = functional.linear(hidden, self.weight, self.bias).float().index_fill(1, banned, NEVER)
         losses = functional.cross_entropy(logits, targets, reduction="none")
         return TokenLosses(losses.sum(), losses.detach(), logits.argmax(1) == targets)
@@ -78,7 +79,7 @@ class _FusedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, banned: int, targets: Tensor
+        context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, banned: int | None, targets: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         head = Head(weight, bias, banned)
         results, weight_sum, bias_sum = [], None, None
@@ -87,8 +88,7 @@ class _FusedCrossEntropy(torch.autograd.Function):
             errors[torch.arange(len(wanted), device=wanted.device), wanted] -= 1
             results.append((losses, correct, product(errors, weight.T)[: len(wanted)]))
             if weight.requires_grad:
-                share = weight_gradient(errors, part).float()
-                weight_sum = share if weight_sum is None else weight_sum.add_(share)
+                weight_sum = add_weight_gradient(weight_sum, errors, part)
             if bias is not None:
                 bias_sum = errors.sum(0) if bias_sum is None else bias_sum.add_(errors.sum(0))
             del errors

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+PREFERS_ONEDNN = _HAS_ONEDNN and "AMD" in torch.cpu.get_capabilities()["cpu_name"]
 _WIDE_VECTORS = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Below this many multiply-adds, oneDNN's fixed cost for a call outweighs its speed.
 _LEAST_WORK = 2**20
@@ -26,7 +27,7 @@ def round_size(size: int, least_step: int) -> int:
 
 def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     return (
-        _HAS_ONEDNN
+        PREFERS_ONEDNN
         and inputs.numel() * weight.shape[0] >= _LEAST_WORK
         and inputs.is_cpu
         and inputs.dtype == weight.dtype == torch.float32
@@ -56,6 +57,15 @@ def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
     return product(output_gradient.T, inputs.T)
 
 
+def add_weight_gradient(total: Tensor | None, output_gradient: Tensor, inputs: Tensor) -> Tensor:
+    """A float32 running sum of `weight_gradient`, kept in place."""
+    if total is None:
+        return weight_gradient(output_gradient, inputs).float()
+    if suits_onednn(inputs.T, output_gradient.T) or torch.is_autocast_enabled(total.device.type):
+        return total.add_(weight_gradient(output_gradient, inputs))
+    return total.addmm_(output_gradient.T, inputs)
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same as `torch.nn.functional.linear`."""
     if not suits_onednn(inputs, weight):
@@ -66,6 +76,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     else:
         outputs = _onednn(with_round_rows(flat), weight, bias)[: len(flat)]
     return outputs if inputs.dim() == 2 else outputs.unflatten(0, inputs.shape[:-1])
+
+
+def lay_out_for_one_row(weight: Tensor) -> None:
+    """Store a large weight column by column, in place. MKL then multiplies a single row by it in half the time."""
+    if weight.is_cpu and weight.is_contiguous() and torch.backends.mkl.is_available() and not PREFERS_ONEDNN:
+        weight.data = weight.data.T.contiguous().T
 
 
 class Linear(nn.Linear):

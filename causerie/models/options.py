@@ -58,6 +58,25 @@ class TransformerShape(Options):
             raise UserError(f"--embedding-size must be even for sinusoidal positions, not {self.embedding_size}.")
 
 
+class DecoderShape(Options):
+    """Decoder network"""
+
+    scope = Scope.ARCHITECTURE
+
+    layers: int = option(3, "--n-layers", "-nl", minimum=1, help="Layers.")
+    embedding_size: int = option(192, "-esz", minimum=2, help="Width of the model.")
+    ffn_size: int = option(384, "-hid", minimum=1, help="Width of the gated feed-forward layers.")
+    heads: int = option(4, "--n-heads", minimum=1, help="Attention heads.")
+    dropout: float = option(0.0, help="Dropout on embeddings and on each block's output.", **_PROBABILITY)
+
+    def check(self) -> None:
+        if self.embedding_size % (2 * self.heads):
+            raise UserError(
+                f"--embedding-size {self.embedding_size} must be a multiple of twice --n-heads {self.heads}, "
+                "because positions turn pairs of features."
+            )
+
+
 _SAMPLING = ("topk", "nucleus")
 
 

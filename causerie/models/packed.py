@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from causerie.models import linear
+
 
 @dataclass(frozen=True)
 class Packed:
@@ -22,19 +24,39 @@ class Packed:
     """(batch,), always on the CPU."""
     mask: Tensor
     """(batch, time): true where the rectangle holds a token."""
+    token_count: int
 
     @classmethod
-    def of(cls, sequences: Sequence[np.ndarray], device: torch.device) -> "Packed":
+    def of(cls, sequences: Sequence[np.ndarray], device: torch.device, *, fill: bool = False) -> "Packed":
+        """With `fill`, a few cells of padding follow the tokens, to make a number of rows that oneDNN has seen.
+
+        They stay masked, so nothing real depends on them.
+        """
         lengths = np.array([len(sequence) for sequence in sequences])
         mask = np.arange(lengths.max()) < lengths[:, None]
         rows, positions = mask.nonzero()
-        columns = np.stack([np.concatenate(sequences), rows, positions, rows * mask.shape[1] + positions])
+        real = np.concatenate(sequences)
+        fill = fill and linear.PREFERS_ONEDNN and device.type == "cpu"
+        wanted = linear.round_size(len(real), 8) - len(real) if fill else 0
+        if 0 < wanted <= mask.size - len(real):
+            spare_rows, spare_positions = (~mask).nonzero()
+            rows, positions = np.append(rows, spare_rows[:wanted]), np.append(positions, spare_positions[:wanted])
+        ids = np.pad(real, (0, len(rows) - len(real)))
+        columns = np.stack([ids, rows, positions, rows * mask.shape[1] + positions])
         tokens, on_rows, on_positions, slots = torch.from_numpy(columns).to(device, non_blocking=device.type == "cuda")
-        return cls(tokens, on_rows, on_positions, slots, torch.from_numpy(lengths), torch.from_numpy(mask).to(device))
+        return cls(
+            tokens,
+            on_rows,
+            on_positions,
+            slots,
+            torch.from_numpy(lengths),
+            torch.from_numpy(mask).to(device),
+            len(real),
+        )
 
     @property
     def is_full(self) -> bool:
-        return len(self.tokens) == self.mask.numel()
+        return self.token_count == self.mask.numel()
 
     def pad(self, flat: Tensor) -> Tensor:
         """(tokens, ...) to (batch, time, ...), with zeros for padding."""

@@ -1,5 +1,6 @@
 """One step of decoding: which tokens are ruled out, and which are taken."""
 
+import torch
 from torch import Tensor
 
 from causerie.models.head import NEVER
@@ -7,6 +8,24 @@ from causerie.models.options import DecodingOptions
 
 # The nucleus nearly always lies within this many tokens, and finding them is far cheaper than sorting all.
 _USUAL_NUCLEUS = 512
+_BLOCK = 64
+
+
+def top_tokens(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The same as `scores.topk(count)`, which on a CPU is slow over a whole vocabulary.
+
+    The best tokens all lie in the `count` blocks with the highest maxima, or in the remainder after the last block.
+    """
+    size = scores.shape[-1]
+    blocks = size // _BLOCK
+    if not scores.is_cpu or blocks < 8 * count:
+        return scores.topk(min(count, size))
+    best_blocks = scores[..., : blocks * _BLOCK].unflatten(-1, (blocks, _BLOCK)).amax(-1).topk(count).indices
+    in_blocks = (best_blocks[..., None] * _BLOCK + torch.arange(_BLOCK)).flatten(-2)
+    remainder = torch.arange(blocks * _BLOCK, size).expand(*scores.shape[:-1], -1)
+    shortlist = torch.cat([in_blocks, remainder], -1)
+    values, places = scores.gather(-1, shortlist).topk(count)
+    return values, shortlist.gather(-1, places)
 
 
 def block_ngrams(log_probabilities: Tensor, written: Tensor, source: Tensor, size: int) -> None:
@@ -28,20 +47,19 @@ def best_continuations(log_probabilities: Tensor, scores: Tensor) -> tuple[Tenso
     """For each dialog, best first: which hypotheses go on, with which tokens, and their new scores."""
     width = scores.shape[1]
     # No hypothesis can supply more than all of the winners.
-    gains, tokens = log_probabilities.topk(min(width, log_probabilities.shape[2]))
+    gains, tokens = top_tokens(log_probabilities, width)
     new_scores, winners = (scores[..., None] + gains).flatten(1).topk(width)
     return winners // gains.shape[2], tokens.flatten(1).gather(1, winners), new_scores
 
 
 def sample(log_probabilities: Tensor, uniforms: Tensor, options: DecodingOptions) -> tuple[Tensor, Tensor]:
     """Tokens and their log-probabilities. Each row spends its own number from [0, 1), so rows stay independent."""
-    vocabulary = log_probabilities.shape[-1]
     if options.inference == "topk":
-        top, tokens = log_probabilities.topk(min(options.topk, vocabulary))
+        top, tokens = top_tokens(log_probabilities, options.topk)
         weights = top.softmax(-1)
     else:
         probabilities = log_probabilities.softmax(-1)
-        weights, tokens = probabilities.topk(min(_USUAL_NUCLEUS, vocabulary))
+        weights, tokens = top_tokens(probabilities, _USUAL_NUCLEUS)
         if weights.sum(-1).min() < options.topp:
             weights, tokens = probabilities.sort(descending=True)
         weights = weights * (weights.cumsum(-1) - weights < options.topp)

@@ -1,6 +1,7 @@
 """Where tensors live, and in which precision they are multiplied."""
 
 import ctypes
+import os
 import platform
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -33,6 +34,9 @@ def choose_placement(options: DeviceOptions) -> Placement:
         torch.set_num_threads(options.threads)
     if device.type == "cpu":
         _keep_freed_memory()
+        # Each kernel that oneDNN remembers takes about half a megabyte. It reads these on first use.
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, "256")
     return Placement(device, _half_type(device) if options.fp16 else None)
 
 
@@ -53,10 +57,16 @@ def _choose_device(options: DeviceOptions) -> torch.device:
     return torch.device("cuda", torch.cuda.current_device())
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def _half_type(device: torch.device) -> torch.dtype:
-    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+    if device.type == "cuda" and not has_fast_bfloat16(device):
         return torch.float16
-    if device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+    if device.type == "cpu" and not has_fast_bfloat16(device):
         warn_once("This CPU has no bfloat16 instructions that we know of, so --fp16 may well be slower.")
     return torch.bfloat16
 

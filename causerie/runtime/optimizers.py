@@ -5,12 +5,15 @@ from functools import partial
 
 from torch import nn, optim
 
+from causerie.runtime.muon import Muon
 from causerie.runtime.options import OptimizerOptions
 
 
 def build_optimizer(network: nn.Module, options: OptimizerOptions) -> optim.Optimizer:
     betas, eps, momentum = (options.betas[0], options.betas[1]), options.adam_eps, options.momentum
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if options.optimizer == "muon":
+        return Muon(network, lr=options.learning_rate, betas=betas, eps=eps, weight_decay=options.weight_decay)
     if options.optimizer == "rprop":
         return optim.Rprop(parameters, lr=options.learning_rate)
     makers: dict[str, Callable[..., optim.Optimizer]] = {

@@ -1,5 +1,6 @@
 """Options for devices and optimisers, apart from their torch code so that `--help` stays quick."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from causerie.core.errors import UserError
@@ -7,12 +8,13 @@ from causerie.core.flag import Scope
 from causerie.core.options import Options, RunOptions, option
 
 OptimizerName = Literal[
-    "adamw", "adam", "adamax", "nadam", "radam", "sgd", "rmsprop", "adagrad", "adadelta", "adafactor", "asgd", "rprop"
+    "muon", "adamw", "adam", "adamax", "nadam", "radam",
+    "sgd", "rmsprop", "adagrad", "adadelta", "adafactor", "asgd", "rprop"
 ]  # fmt: skip
-ScheduleName = Literal["reduceonplateau", "none", "fixed", "invsqrt", "cosine", "linear"]
+ScheduleName = Literal["auto", "reduceonplateau", "none", "fixed", "invsqrt", "cosine", "linear"]
 
-_ADAMS = ("adamw", "adam", "adamax", "nadam", "radam")
-_ON_VALIDATION = ("reduceonplateau", "fixed")
+_ADAMS = ("muon", "adamw", "adam", "adamax", "nadam", "radam")
+_ON_VALIDATION = ("auto", "reduceonplateau", "fixed")
 
 
 def _usual_rate(optimizer: str) -> dict[str, Any]:
@@ -45,7 +47,8 @@ class ScheduleOptions(RunOptions):
     """Learning-rate schedule"""
 
     lr_scheduler: ScheduleName = option(
-        "reduceonplateau", help="cosine and linear reach zero at --max-train-steps, --num-epochs or --max-train-time."
+        "reduceonplateau",
+        help="cosine and linear reach zero at -tstep, -eps or -ttim. auto is linear with one, else reduceonplateau.",
     )
     lr_scheduler_patience: int = option(
         3, minimum=0, needs=("lr_scheduler", _ON_VALIDATION), help="Validations to wait before lowering the rate."
@@ -61,11 +64,36 @@ class ScheduleOptions(RunOptions):
         1e-4, minimum=0, maximum=1, needs=("warmup_updates", None), help="Share of the rate at which warm-up starts."
     )
 
+    def for_run(self, *, has_end: bool) -> "ScheduleOptions":
+        """These options with `auto` decided."""
+        if self.lr_scheduler in ("cosine", "linear") and not has_end:
+            raise UserError(
+                f"--lr-scheduler {self.lr_scheduler} needs an end. "
+                "Give --max-train-steps, --num-epochs or --max-train-time."
+            )
+        if self.lr_scheduler != "auto":
+            return self
+        usual = ScheduleOptions()
+        if has_end and (self.lr_scheduler_patience, self.lr_scheduler_decay) != (
+            usual.lr_scheduler_patience,
+            usual.lr_scheduler_decay,
+        ):
+            raise UserError(
+                "--lr-scheduler-patience and --lr-scheduler-decay do nothing here, since --lr-scheduler auto follows "
+                "the end of the run. Drop them, or use --lr-scheduler reduceonplateau."
+            )
+        return replace(self, lr_scheduler="linear" if has_end else "reduceonplateau")
+
 
 class OptimizerOptions(RunOptions):
     """Optimiser"""
 
-    optimizer: OptimizerName = option("adamw", "-opt", implies=_usual_rate, help="adam uses AMSGrad, as in ParlAI.")
+    optimizer: OptimizerName = option(
+        "adamw",
+        "-opt",
+        implies=_usual_rate,
+        help="adam uses AMSGrad, as in ParlAI. muon leaves embeddings to adamw, at 4 times the rate.",
+    )
     learning_rate: float = option(1e-3, "--learningrate", "-lr", minimum=0, help="Peak learning rate.")
     gradient_clip: float | None = option(1.0, "-clip", limit=True, help="Largest gradient norm.")
     weight_decay: float = option(0.0, "-wdecay", minimum=0, help="Weight decay; decoupled for adamw.")

@@ -88,7 +88,8 @@ class Updater:
     def state_dict(self) -> State:
         """Raises `Diverged` rather than hand over a state that is not worth saving."""
         self._read_norms()
-        if not all(parameter.detach().abs().max().isfinite() for parameter in self._parameters):
+        # The norm overflows long before the weights do, and so would the next forward pass.
+        if not nn.utils.get_total_norm(self._parameters).isfinite():
             raise Diverged(self.updates)
         return {
             "updates": self.updates,

@@ -1,6 +1,7 @@
 """Building the world in which an agent learns from a teacher's labels."""
 
 import logging
+from dataclasses import replace
 
 from causerie.agents.agent import Agent
 from causerie.agents.trainable import TrainableAgent
@@ -29,11 +30,8 @@ def supervised_world(
         )
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
-    schedule = optimizer.schedule.lr_scheduler
-    if schedule in ("cosine", "linear") and share_done(limits, Counters()) is None:
-        raise UserError(
-            f"--lr-scheduler {schedule} needs an end. Give --max-train-steps, --num-epochs or --max-train-time."
-        )
+    schedule = optimizer.schedule.for_run(has_end=share_done(limits, Counters()) is not None)
+    optimizer = replace(optimizer, schedule=schedule)
     weights = sum(parameter.numel() for parameter in agent.network.parameters())
     log.info("%s has %s weights, on %s.", agent.id, f"{weights:,}", agent.placement)
     return SupervisedWorld(teacher, agent, Updater(agent.network, optimizer, agent.placement), batches.update_frequency)

@@ -47,9 +47,15 @@ def test_a_pickle_is_refused(refused, task):
 
 def test_train_model_takes_up_what_build_dict_wrote(ok, tiny_task):
     built = BuildDict.main(**tiny_task, model_file="m", dict_maxtokens=12, dict_tokenizer="split")
-    ok("train", *as_flags(tiny_task), "-mf", "m", "-hs", 8, "-esz", 8, "-tstep", 1, "--skip-generation", "true")
+    ok("train", *as_flags(tiny_task), "-mf", "m", "-esz", 8, "-tstep", 1, "--skip-generation", "true")
     tokenizer = create_agent_from_model_file("m").tokenizer
     assert (len(built), tokenizer.kind, tokenizer.tokens) == (12, "split", built.tokens)
+
+
+def test_a_bare_dictionary_holds_words_whatever_the_models_own_tokenizer(ok, write, tiny_task):
+    ok("train", *as_flags(tiny_task), "-mf", "m", "-esz", 8, "-tstep", 1, "-df", write("bare.dict", "hi\t3"))
+    tokenizer = create_agent_from_model_file("m").tokenizer
+    assert (tokenizer.kind, tokenizer.tokens[4:]) == ("re", ["hi"])
 
 
 def test_build_dict_does_not_split_special_tokens(write):

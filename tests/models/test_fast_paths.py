@@ -9,14 +9,16 @@ from causerie.models import head as head_module
 from causerie.models import linear as linear_module
 from causerie.models.dropout import dropout
 from causerie.models.head import Head, embed
-from causerie.models.linear import linear, round_size
+from causerie.models.linear import lay_out_for_one_row, linear, round_size
 from causerie.models.recurrent import read_packed, read_padded
+from causerie.models.token_choice import top_tokens
 
 
 @pytest.fixture
 def onednn_for_everything(monkeypatch):
     if not linear_module._HAS_ONEDNN:
         pytest.skip("this torch has no oneDNN for this processor")
+    monkeypatch.setattr(linear_module, "PREFERS_ONEDNN", True)
     monkeypatch.setattr(linear_module, "_LEAST_WORK", 0)
     monkeypatch.setattr(linear_module, "_WIDE_VECTORS", True)
 
@@ -98,3 +100,19 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
         assert (dropped.flatten()[lane::4] == 0).float().mean().item() == pytest.approx(0.3, abs=0.005)
     assert dropped.mean().item() == pytest.approx(1, abs=0.005)
     assert dropout(ones, 0.3, training=False) is ones
+
+
+@pytest.mark.parametrize(("size", "count"), [(3, 5), (64 * 40, 5), (64 * 50 + 17, 5), (4000, 1)])
+def test_top_tokens(size, count):
+    (scores,) = leaves((4, 3, size))
+    scores = scores.detach()
+    scores[0, 0, -2:] += 9
+    scores[1, 0, :3] += 9
+    torch.testing.assert_close(tuple(top_tokens(scores, count)), tuple(scores.topk(min(count, size))), atol=0, rtol=0)
+
+
+def test_a_weight_laid_out_for_one_row_keeps_its_values_and_its_gradient():
+    inputs, weight = leaves((1, 12), (40, 12))
+    plain = functional.linear(inputs, weight.clone())
+    lay_out_for_one_row(weight)
+    assert_same_with_gradients(linear(inputs, weight), plain, [inputs])

@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from causerie.core.reserved import START
+from causerie.models.packed import Packed
 from causerie.models.ranking import mean_label_losses
-from tests.support.networks import NETWORKS, build, pack, sequences
+from tests.support.networks import CPU, NETWORKS, build, pack, sequences
 
 CONTEXTS = sequences([7, 1, 12, 4])
 LABELS = sequences([3, 6, 1, 9], seed=1, ended=True)
@@ -28,6 +29,22 @@ def test_a_batch_has_the_losses_and_the_gradient_of_its_rows_alone(name):
     for ours, theirs in zip(batched.parameters(), single.parameters(), strict=True):
         assert not ours.grad.is_sparse
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-4)
+
+
+@every_network
+def test_filling_with_padding_changes_no_loss_and_no_gradient(name, monkeypatch):
+    monkeypatch.setattr("causerie.models.linear.PREFERS_ONEDNN", True)
+    network, labels, contexts = build(name), pack(LABELS), sequences([7, 2, 12, 4])
+    filled, plain = (Packed.of(contexts, CPU, fill=fill) for fill in (True, False))
+    assert (len(filled.tokens), len(plain.tokens)) == (32, 25)
+    totals = [
+        network.head.cross_entropy(network.decode(network.encode(each), labels), labels.tokens).total
+        for each in (filled, plain)
+    ]
+    torch.testing.assert_close(*totals)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(total, list(network.parameters())) for total in totals), atol=1e-4, rtol=1e-4
+    )
 
 
 @every_network

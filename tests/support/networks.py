@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from causerie.core.reserved import END
-from causerie.models.options import Seq2seqShape, TransformerShape
+from causerie.models.decoder import Decoder
+from causerie.models.options import DecoderShape, Seq2seqShape, TransformerShape
 from causerie.models.packed import Packed
 from causerie.models.seq2seq import Seq2seq
 from causerie.models.transformer import Transformer
@@ -21,7 +22,17 @@ def _transformer(**shape):
     return lambda: Transformer(TransformerShape(embedding_size=12, ffn_size=20, heads=3, **shape), VOCABULARY)
 
 
+def _decoder():
+    network = Decoder(DecoderShape(embedding_size=12, ffn_size=20, heads=3, layers=2), VOCABULARY)
+    # Its blocks start as the identity, which would hide any fault in them.
+    for parameter in network.parameters():
+        if parameter.dim() > 1:
+            torch.nn.init.normal_(parameter, std=0.3)
+    return network
+
+
 NETWORKS = {
+    "decoder": _decoder,
     "lstm-general": _seq2seq(),
     "lstm-bi-concat": _seq2seq(bidirectional=True, attention="concat", lookup_table="unique"),
     "gru-bi-dot": _seq2seq(rnn_class="gru", bidirectional=True, attention="dot", lookup_table="enc_dec"),

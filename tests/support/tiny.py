@@ -8,6 +8,14 @@ PETS = ["cat", "dog", "fish", "owl", "goat"]
 FOODS = ["rice", "soup", "figs", "bread", "plums", "beans"]
 
 TINY_MODELS = {
+    "transformer/decoder": {
+        "model": "transformer/decoder",
+        "embedding_size": 24,
+        "ffn_size": 32,
+        "n_heads": 2,
+        "n_layers": 2,
+        "dict_tokenizer": "re",
+    },
     "seq2seq": {"model": "seq2seq", "hiddensize": 24, "embeddingsize": 16, "numlayers": 2},
     "transformer/generator": {
         "model": "transformer/generator",

@@ -45,6 +45,7 @@ def options_for(tmp_path_factory):
     }
     # A rate this high makes validation get worse at times, which brings in patience and the plateau schedule.
     flags = {"dropout": 0.2, "update_freq": 2, "warmup_updates": 5, "learningrate": 0.2, "lr_scheduler_patience": 0}
+    flags["lr_scheduler"] = "reduceonplateau"
     return lambda model, steps: quick_options(
         tasks, model, **flags, batchsize=2, max_train_steps=steps, validation_every_n_steps=3, validation_patience=-1
     )

@@ -237,7 +237,7 @@ def test_accumulated_batches_make_the_same_updates_as_whole_ones(model, tmp_path
         networks.append(read_model(tmp_path / f"m{name}.checkpoint").agent["network"])
     whole, accumulated, initial = networks
     torch.testing.assert_close(accumulated, whole, atol=1e-6, rtol=1e-5)
-    assert max((whole[name] - initial[name]).abs().max() for name in whole) > 1e-2
+    assert max((whole[name] - initial[name]).abs().max() for name in whole) > 2e-3
 
 
 @pytest.mark.parametrize("model", TINY_MODELS)

@@ -55,7 +55,7 @@ class TrainModel(ModelCommand):
     """`TrainModel.main(...)` returns the best model's reports on the validation and the test data."""
 
     options: TrainModelOptions = TrainModelOptions()
-    default_model = "seq2seq"
+    default_model = "transformer/decoder"
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         """The latest state wins: the checkpoint, then the best model, then `--init-model`."""
@@ -86,20 +86,7 @@ class TrainModel(ModelCommand):
 
     def _suggest(self, settings: Settings) -> None:
         settings.suggest(self.agent_class.training_defaults)
-        if not self.origin and "dict_file" in settings.flags:
-            self._inherit_dictionary(settings)
-
-    def _inherit_dictionary(self, settings: Settings) -> None:
-        """A dictionary that exists decides how text is split. One built at MODEL_FILE.dict need not be named."""
-        from causerie.data.tokenizers.dictionary import recorded_options
-
-        early = self.peek(self.agent_class.options)
-        path = early["dict_file"] or (early["model_file"] and f"{early['model_file']}.dict")
-        if path and os.path.exists(path):
-            recorded = recorded_options(Path(path))
-            if early["dict_file"] or not recorded.get("is_copy"):
-                settings.suggest({"dict_file": path})
-                settings.inherit(recorded, path, Scope.ARCHITECTURE)
+        super()._suggest(settings)
 
 
 def _refuse_parlai_files(model_file: str) -> None:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,13 +15,10 @@ from causerie.cli.console import console_logging
 from causerie.cli.data_report import format_example, format_figures, format_histogram
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.errors import MissingSplit, UserError
-from causerie.core.flag import Scope
 from causerie.core.options import RunOptions, option
-from causerie.core.settings import Settings
 from causerie.data.corpus import Corpus
 from causerie.data.profile import common_unknown_tokens, count_shared_episodes, examples_of, profile
 from causerie.data.splitting import count_shared
-from causerie.data.tokenizers.dictionary import recorded_options
 from causerie.models.options import DecodingOptions
 from causerie.teachers.task import SPLITS, Datatype, TaskOptions
 
@@ -88,13 +84,6 @@ class VerifyData(ModelCommand):
             print(f"\nExample {row + 1} of {first.name} ({split}) as the model sees it. [Marked] tokens are trained.")
             print(format_example(examples_of(first, range(row, row + 1), agent.vectorizer)[0], agent.tokenizer))
         return figures
-
-    def _suggest(self, settings: Settings) -> None:
-        """As in training, a dictionary that exists decides how text is split."""
-        if not self.origin and "dict_file" in settings.flags:
-            path = self.peek(self.agent_class.options)["dict_file"]
-            if path and os.path.exists(path):
-                settings.inherit(recorded_options(Path(path)), path, Scope.ARCHITECTURE)
 
     def _load(self) -> Corpora:
         options = self.options

@@ -1,0 +1,100 @@
+"""Muon (Jordan et al., 2024) for a network's linear layers, with AdamW for everything else.
+
+torch's own Muon takes matrices only, one at a time, and always in bfloat16, which most CPUs must emulate.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from causerie.runtime.device import has_fast_bfloat16
+
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+_MOMENTUM = 0.85
+# The size of an entry of an update, in learning rates. AdamW's are about as large, so the same rates suit both.
+_UPDATE_SIZE = 0.2
+# Most rows of an embedding table are seldom seen, and learn best with longer steps than the layers take.
+_ADAMW_SPEED_UP = 4
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """(batch, rows, columns), with the singular values moved close to 1. Close is all that Muon needs."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    result = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    result = result.bfloat16() if has_fast_bfloat16(result.device) else result
+    result = result.mT if tall else result
+    first, second, third = _NEWTON_SCHULZ
+    for _ in range(_ITERATIONS):
+        gram = result @ result.mT
+        result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=second, alpha=third), result, beta=first)
+    return result.mT if tall else result
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(
+        self, network: nn.Module, *, lr: float, betas: tuple[float, float], eps: float, weight_decay: float
+    ) -> None:
+        """`betas` and `eps` are AdamW's. Biases and the gains of norms are not decayed."""
+        linear = {layer.weight for layer in network.modules() if isinstance(layer, nn.Linear)}
+        trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in trained if each in linear]},
+            {"params": [each for each in trained if each not in linear and each.dim() > 1]},
+            {"params": [each for each in trained if each.dim() <= 1], "weight_decay": 0.0},
+        ]
+        super().__init__(groups, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "fused": True})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        matrices, *others = self.param_groups
+        self._step_matrices(matrices)
+        for group in others:
+            self._step_others(group)
+
+    def _step_matrices(self, group: dict[str, Any]) -> None:
+        by_shape = defaultdict(list)
+        for matrix in _with_gradients(group):
+            if not self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+            momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
+            by_shape[matrix.shape].append((matrix, matrix.grad.lerp(momentum, _MOMENTUM)))
+        for shape, pairs in by_shape.items():
+            matrices, directions = zip(*pairs, strict=True)
+            for matrix, update in zip(matrices, orthogonalise(torch.stack(directions)), strict=True):
+                if group["weight_decay"]:
+                    matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.add_(update, alpha=-group["lr"] * _UPDATE_SIZE * max(shape) ** 0.5)
+
+    def _step_others(self, group: dict[str, Any]) -> None:
+        parameters = _with_gradients(group)
+        for parameter in parameters:
+            if not self.state[parameter]:
+                moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+                self.state[parameter].update(moments, step=torch.zeros((), device=parameter.device))
+        averages, squares, steps = (
+            [self.state[parameter][name] for parameter in parameters] for name in ("exp_avg", "exp_avg_sq", "step")
+        )
+        adamw(
+            parameters,
+            [parameter.grad for parameter in parameters],
+            averages,
+            squares,
+            [],
+            steps,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"] * _ADAMW_SPEED_UP,
+            weight_decay=group["weight_decay"] / _ADAMW_SPEED_UP,
+            eps=group["eps"],
+        )
+
+
+def _with_gradients(group: dict[str, Any]) -> list[Any]:
+    return [parameter for parameter in group["params"] if parameter.grad is not None]
