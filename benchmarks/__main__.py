@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--corpus", choices=CORPORA, default=CORPORA[0])
     parser.add_argument("--contests", nargs="+", choices=CONTESTS, default=CONTESTS)
     parser.add_argument("--repeats", type=int, default=3, help="each has a seed of its own")
-    parser.add_argument("--full-repeats", type=int, default=3, help="later ones skip time to quality and tuned ParlAI")
+    parser.add_argument("--full-repeats", type=int, default=3, help="later ones skip the time to quality")
     parser.add_argument("--updates", type=int, default=150, help="between validations")
     parser.add_argument("--plot", type=Path, help="draw perplexity against time for every corpus in --scratch")
     arguments = parser.parse_args()

@@ -98,9 +98,9 @@ class Arena:
             return 100 * operations * run.examples_per_second / self.product_rate
 
         yield _row(f"`{model}` training", "examples/s", theirs.examples_per_second, ours.examples_per_second)
-        if seed <= self.full_repeats:
-            tuned = self._tuned_parlai(model, seed)
-            yield _row(f"`{model}`, ParlAI tuned", "examples/s", tuned.examples_per_second, ours.examples_per_second)
+        # Its first batches take the shortest examples, so they are counted by their arithmetic.
+        tuned = share(self._tuned_parlai(model, seed)) / share(ours) * ours.examples_per_second
+        yield _row(f"`{model}`, ParlAI tuned", "examples/s", tuned, ours.examples_per_second)
         yield _row(f"`{model}`, share of the product rate", "%", share(theirs), share(ours))
         yield _row(f"`{model}` after {self.updates} updates", "perplexity", theirs.curve[0][1], ours.curve[0][1])
         yield _row(f"`{model}` peak memory", "MB", theirs.peak_megabytes, ours.peak_megabytes)

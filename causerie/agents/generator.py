@@ -69,11 +69,12 @@ class GeneratorAgent(TrainableAgent):
     options: GeneratorOptions = GeneratorOptions()
     network: GeneratorNetwork[Any]
     training_defaults: ClassVar[Mapping[str, Any]] = {"validation_metric": "ppl"}
+    _largest_kept_megabytes: ClassVar[int] = 1024
 
     def __init__(self, options: GeneratorOptions, tokenizer: Tokenizer) -> None:
         super().__init__(options)
         self.tokenizer = tokenizer.with_special(self._special_tokens())
-        self.placement = choose_placement(options.device)
+        self.placement = choose_placement(options.device, self._largest_kept_megabytes)
         self.vectorizer = self.build_vectorizer()
         self.network = self.build_network().to(self.placement.device)
 

@@ -22,6 +22,8 @@ class Seq2seqAgent(EncoderDecoderAgent):
 
     options: Seq2seqOptions = Seq2seqOptions()
     training_defaults: ClassVar[Mapping[str, Any]] = {**EncoderDecoderAgent.training_defaults, "learningrate": 2e-3}
+    # An LSTM's work space has another size in every batch. Keeping those blocks would take half as much memory again.
+    _largest_kept_megabytes = 6
 
     @property
     def id(self) -> str:

@@ -100,12 +100,12 @@ class _FusedCrossEntropy(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, scale: Tensor, *unused: Tensor) -> tuple[Tensor | None, ...]:
-        # Writing to a fresh, plain tensor undoes a transposed layout in the same pass.
-        scaled = (
-            None if gradient is None else torch.mul(gradient, scale, out=gradient.new_empty(gradient.shape))
-            for gradient in context.saved_tensors
-        )
-        return *scaled, None, None
+        def scaled(gradient: Tensor) -> Tensor:
+            # Writing to a fresh, plain tensor undoes a transposed layout in the same pass.
+            plain = gradient.detach() if gradient.is_contiguous() else gradient.new_empty(gradient.shape)
+            return torch.mul(gradient, scale, out=plain)
+
+        return *(None if gradient is None else scaled(gradient) for gradient in context.saved_tensors), None, None
 
 
 def embed(table: Tensor, tokens: Tensor, *, tied: bool) -> Tensor:

@@ -28,12 +28,13 @@ class Placement:
         return f"{self.device}{threads}, {str(self.half or torch.float32).removeprefix('torch.')}"
 
 
-def choose_placement(options: DeviceOptions) -> Placement:
+def choose_placement(options: DeviceOptions, largest_kept_megabytes: int = 1024) -> Placement:
+    """Freed blocks up to that size stay with the process, for the next step to use."""
     device = _choose_device(options)
     if options.threads:
         torch.set_num_threads(options.threads)
     if device.type == "cpu":
-        _keep_freed_memory()
+        _keep_freed_memory(largest_kept_megabytes)
         # Each kernel that oneDNN remembers takes about half a megabyte. It reads these on first use.
         for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
             os.environ.setdefault(name, "256")
@@ -71,10 +72,10 @@ def _half_type(device: torch.device) -> torch.dtype:
     return torch.bfloat16
 
 
-def _keep_freed_memory() -> None:
+def _keep_freed_memory(largest_megabytes: int) -> None:
     """By default glibc returns large blocks to the kernel, which then has to zero them again each step."""
-    if platform.libc_ver()[0] == "glibc":
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         trim_threshold, mmap_threshold = -1, -3
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(mmap_threshold, 2**30)
+        mallopt(mmap_threshold, largest_megabytes * 2**20)
         mallopt(trim_threshold, 2**30)
