@@ -50,7 +50,7 @@ def _encode(conversations: Iterable[Conversation], layout: Layout) -> Arrays:
         tokens = encode(entry.text) if entry.text or entry.suffix or entry.prefix else []
         tally[0] += tokens.count(UNKNOWN)
         tally[1] += len(tokens)
-        return [*entry.prefix, *tokens, *entry.suffix]
+        return [*entry.prefix, *tokens, *entry.suffix] if entry.prefix or entry.suffix else tokens
 
     for conversation in conversations:
         pinned_entry, entries_by_turn = layout.render(conversation.pinned, conversation.turns)

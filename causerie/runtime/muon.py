@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from causerie.runtime.device import has_fast_bfloat16
+from causerie.runtime.eager_optimizer import EagerOptimizer
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
@@ -34,7 +35,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return result.mT if tall else result
 
 
-class Muon(torch.optim.Optimizer):
+class Muon(EagerOptimizer):
     def __init__(
         self, network: nn.Module, *, lr: float, betas: tuple[float, float], eps: float, weight_decay: float
     ) -> None:

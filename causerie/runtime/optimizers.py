@@ -5,6 +5,7 @@ from functools import partial
 
 from torch import nn, optim
 
+from causerie.runtime.eager_optimizer import Adam, AdamW
 from causerie.runtime.muon import Muon
 from causerie.runtime.options import OptimizerOptions
 
@@ -17,8 +18,8 @@ def build_optimizer(network: nn.Module, options: OptimizerOptions) -> optim.Opti
     if options.optimizer == "rprop":
         return optim.Rprop(parameters, lr=options.learning_rate)
     makers: dict[str, Callable[..., optim.Optimizer]] = {
-        "adamw": partial(optim.AdamW, betas=betas, eps=eps, fused=True),
-        "adam": partial(optim.Adam, betas=betas, eps=eps, amsgrad=True, fused=True),
+        "adamw": partial(AdamW, betas=betas, eps=eps, fused=True),
+        "adam": partial(Adam, betas=betas, eps=eps, amsgrad=True, fused=True),
         "adamax": partial(optim.Adamax, betas=betas, eps=eps),
         "nadam": partial(optim.NAdam, betas=betas, eps=eps),
         "radam": partial(optim.RAdam, betas=betas, eps=eps),

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,19 @@ _REMEMBERED_WORDS = 100_000
 _WORD_GAP = re.compile(r"(?<=\S)(?= \S)")
 
 
+class _Memo(dict[str, Any]):
+    """Quicker than `lru_cache`, which keeps its entries in order. When full it starts again."""
+
+    def __init__(self, compute: Callable[[str], Any]) -> None:
+        self._compute = compute
+
+    def __missing__(self, word: str) -> Any:
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        self[word] = value = self._compute(word)
+        return value
+
+
 class ByteBpeTokenizer(Tokenizer):
     enough_examples = 100_000
 
@@ -31,8 +43,8 @@ class ByteBpeTokenizer(Tokenizer):
         self.merges = [(left, right) for left, right in merges]
         self.add_prefix_space = add_prefix_space
         backend = _backend(models.BPE(self.ids, self.merges))
-        self._split_word = lru_cache(maxsize=_REMEMBERED_WORDS)(lambda word: backend.encode(word).tokens)
-        self._encode_spaced = lru_cache(maxsize=_REMEMBERED_WORDS)(lambda word: backend.encode(f" {word}").ids)
+        self._split_word = _Memo(lambda word: backend.encode(word).tokens).__getitem__
+        self._encode_spaced = _Memo(lambda word: backend.encode(f" {word}").ids).__getitem__
         self._verbatim = {*RESERVED, *self.special}
 
     @classmethod

@@ -211,7 +211,7 @@ def test_supporting_facts_are_not_rewards(read):
         ("[" * 100_000, "limit of 100 levels"),
         (lines(["a"]) + "[" * 101 + "]" * 101, "line 2: .*limit of 100 levels"),
         ("q,a\né,è\n".encode() + b"\xe9,x\n", "line 3: the file is mostly UTF-8"),
-        (gzip.compress(b"q,a\n" * 99)[:-9], "gzip data is damaged"),
+        (gzip.compress(b"q,a\n" * 99, mtime=0)[:-9], "gzip data is damaged"),
         (b"PK\x03\x04rest", "save the sheet as CSV"),
     ],
     ids=lambda value: ascii(value)[:30],
