@@ -27,6 +27,8 @@ class TransformerGeneratorAgent(EncoderDecoderAgent):
         "optimizer": "muon",
         "learningrate": 1e-3,
     }
+    # A batch's logits are larger than this and never twice the same size, so keeping them would leave holes.
+    _largest_kept_megabytes = 32
 
     @property
     def id(self) -> str:
