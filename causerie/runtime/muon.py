@@ -25,14 +25,40 @@ _ADAMW_SPEED_UP = 4
 def orthogonalise(matrices: Tensor) -> Tensor:
     """(batch, rows, columns), with the singular values moved close to 1. Close is all that Muon needs."""
     tall = matrices.shape[1] > matrices.shape[2]
-    result = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    result = result.bfloat16() if has_fast_bfloat16(result.device) else result
-    result = result.mT if tall else result
+    wide = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    wide = wide.mT if tall else wide
+    if has_fast_bfloat16(wide.device):
+        result = iterate(wide.bfloat16())
+    else:
+        result = iterate_on_gram(wide) if wide.shape[2] >= 2 * wide.shape[1] else iterate(wide)
+    return result.mT if tall else result
+
+
+def iterate(wide: Tensor) -> Tensor:
+    """Newton-Schulz steps."""
     first, second, third = _NEWTON_SCHULZ
     for _ in range(_ITERATIONS):
-        gram = result @ result.mT
-        result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=second, alpha=third), result, beta=first)
-    return result.mT if tall else result
+        gram = wide @ wide.mT
+        wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=second, alpha=third), wide, beta=first)
+    return wide
+
+
+def iterate_on_gram(wide: Tensor) -> Tensor:
+    """The same steps on the small square `wide @ wide.mT`. Its rounding errors are too large for bfloat16."""
+    gram = wide @ wide.mT
+    product = factor = _factor(gram)
+    for _ in range(_ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _factor(gram)
+        product = factor @ product
+    return product @ wide
+
+
+def _factor(gram: Tensor) -> Tensor:
+    first, second, third = _NEWTON_SCHULZ
+    factor = torch.baddbmm(gram, gram, gram, beta=second, alpha=third)
+    factor.diagonal(dim1=1, dim2=2).add_(first)
+    return factor
 
 
 class Muon(EagerOptimizer):

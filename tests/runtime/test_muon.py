@@ -1,9 +1,10 @@
 import copy
 
+import pytest
 import torch
 from torch import nn
 
-from causerie.runtime.muon import Muon, orthogonalise
+from causerie.runtime.muon import Muon, iterate, iterate_on_gram, orthogonalise
 
 
 def test_singular_values_end_near_one_and_directions_stay():
@@ -33,3 +34,11 @@ def test_it_steps_like_torchs_muon_and_adamw_together():
         for optimizer in optimizers:
             optimizer.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=5e-4, rtol=0)
+
+
+@pytest.mark.parametrize("rank", [1, 5, 48])
+def test_steps_on_the_gram_matrix_are_the_plain_steps(rank):
+    torch.manual_seed(0)
+    wide = torch.randn(3, 48, rank) @ torch.randn(3, rank, 160)
+    wide /= wide.norm(dim=(1, 2), keepdim=True)
+    torch.testing.assert_close(iterate_on_gram(wide), iterate(wide), atol=2e-3, rtol=0)
