@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from causerie.cli.commands.display_model import DisplayModel
     from causerie.cli.commands.eval_model import EvalModel
     from causerie.cli.commands.interactive import Interactive
+    from causerie.cli.commands.plot import Plot
+    from causerie.cli.commands.score_difficulty import ScoreDifficulty
     from causerie.cli.commands.train_model import TrainModel
     from causerie.cli.commands.verify_data import VerifyData
     from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher
@@ -37,6 +39,8 @@ _HOMES = {
     "cli.commands.display_model": ("DisplayModel",),
     "cli.commands.eval_model": ("EvalModel",),
     "cli.commands.interactive": ("Interactive",),
+    "cli.commands.plot": ("Plot",),
+    "cli.commands.score_difficulty": ("ScoreDifficulty",),
     "cli.commands.train_model": ("TrainModel",),
     "cli.commands.verify_data": ("VerifyData",),
     "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher"),
@@ -64,7 +68,9 @@ __all__ = [
     "Message",
     "MissingSplit",
     "Options",
+    "Plot",
     "Replies",
+    "ScoreDifficulty",
     "TrainModel",
     "UserError",
     "VerifyData",

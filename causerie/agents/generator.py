@@ -35,6 +35,7 @@ from causerie.data.tokenizers.dictionary import (
 )
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.data.vectorizer import Example, Vectorizer
+from causerie.models.head import TokenLosses
 from causerie.models.linear import lay_out_for_one_row
 from causerie.models.network import GeneratorNetwork
 from causerie.models.options import DecodingOptions
@@ -118,9 +119,9 @@ class GeneratorAgent(TrainableAgent):
         self.network.train()
         examples = self.vectorizer.examples(batch)
         with self.placement.autocast():
-            total, columns = self._score_labels(examples)
+            tokens, columns = self._score_labels(examples)
         replies = self._replies(examples, [{} for _ in examples], columns)
-        return Loss(total, replies.label_tokens, replies)
+        return Loss(tokens.total, replies.label_tokens, replace(replies, token_margins=tokens.margins))
 
     def act(self) -> Message:
         lay_out_for_one_row(self.network.head.weight)
@@ -184,14 +185,14 @@ class GeneratorAgent(TrainableAgent):
     def _context_tokens(self, examples: Sequence[Example]) -> int:
         return sum(len(example.context) for example in examples)
 
-    def _score_labels(self, examples: Sequence[Example]) -> tuple[Tensor, dict[str, Column]]:
+    def _score_labels(self, examples: Sequence[Example]) -> tuple[TokenLosses, dict[str, Column]]:
         labels = self._pack([example.label for example in examples])
         # A label may spell out the padding or start token, which a network can never say.
         targets = labels.tokens.masked_fill(labels.tokens < END, UNKNOWN)
-        total, losses, correct = self.network.head.cross_entropy(self._label_states(examples, labels), targets)
-        row_losses, row_hits = labels.sum_rows(losses), labels.sum_rows(correct.float())
+        tokens = self.network.head.cross_entropy(self._label_states(examples, labels), targets)
+        row_losses, row_hits = labels.sum_rows(tokens.losses), labels.sum_rows(tokens.correct.float())
         has_label = labels.lengths.clamp(max=1)
-        return total, {
+        return tokens, {
             "loss": Column(row_losses, labels.lengths),
             "ppl": Column(row_losses, labels.lengths, Perplexity),
             "token_acc": Column(row_hits, labels.lengths),

@@ -20,6 +20,8 @@ COMMANDS = {
     "interactive": Listing("Interactive", ("i",), "Chat with a model."),
     "verify_data": Listing("VerifyData", (), "Check a task's counts, lengths and overlap before training."),
     "build_dict": Listing("BuildDict", (), "Build a dictionary from a task."),
+    "score_difficulty": Listing("ScoreDifficulty", (), "Score a task's examples from easy to hard."),
+    "plot": Listing("Plot", (), "Draw the learning curves of one run or several."),
     "convert_data": Listing("ConvertData", (), "Write a task's examples in another format."),
 }
 

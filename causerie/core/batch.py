@@ -113,6 +113,8 @@ class Replies:
     columns: Mapping[str, Column] = field(default_factory=dict)
     context_tokens: int = 0
     label_tokens: int = 0
+    token_margins: Numbers | None = None
+    """In training, for each label token: its probability less that of the likeliest other token."""
 
     @classmethod
     def of(cls, speaker: str, texts: Iterable[str]) -> "Replies":

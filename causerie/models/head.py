@@ -23,6 +23,8 @@ class TokenLosses(NamedTuple):
     """(tokens,): negative log-likelihoods."""
     correct: Tensor
     """(tokens,): whether no other token was likelier than the target."""
+    margins: Tensor
+    """(tokens,): the target's probability less that of the likeliest other token."""
 
 
 class Head(NamedTuple):
@@ -43,15 +45,17 @@ class Head(NamedTuple):
         if torch.is_grad_enabled():
             return TokenLosses(*_FusedCrossEntropy.apply(hidden, self.weight, self.bias, self.banned, targets))
         chunks = [_soften(self, part, wanted)[1:] for part, wanted in _chunks(self, hidden, targets)]
-        losses, correct = map(torch.cat, zip(*chunks, strict=True))
-        return TokenLosses(losses.sum(), losses, correct)
+        losses, correct, margins = map(torch.cat, zip(*chunks, strict=True))
+        return TokenLosses(losses.sum(), losses, correct, margins)
 
     def plain_cross_entropy(self, hidden: Tensor, targets: Tensor) -> TokenLosses:
         """The reference for `cross_entropy`."""
         banned = torch.tensor([] if self.banned is None else [self.banned], dtype=torch.long, device=hidden.device)
         logits = functional.linear(hidden, self.weight, self.bias).float().index_fill(1, banned, NEVER)
         losses = functional.cross_entropy(logits, targets, reduction="none")
-        return TokenLosses(losses.sum(), losses.detach(), logits.argmax(1) == targets)
+        rivals = logits.softmax(1).scatter(1, targets[:, None], 0).amax(1)
+        margins = ((-losses).exp() - rivals).detach()
+        return TokenLosses(losses.sum(), losses.detach(), logits.argmax(1) == targets, margins)
 
 
 def _chunks(head: Head, hidden: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -62,16 +66,21 @@ def _chunks(head: Head, hidden: Tensor, targets: Tensor) -> Iterator[tuple[Tenso
         yield with_round_rows(part) if suits_onednn(part, head.weight) else part, wanted
 
 
-def _soften(head: Head, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Probabilities, losses and hits for one chunk."""
+def _soften(head: Head, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Probabilities, losses, hits and margins for one chunk."""
     scores = head.logits(hidden)
     logits = scores[: len(targets)]
-    target_logits, top_logits = logits.gather(1, targets[:, None])[:, 0], logits.amax(1)
+    places = targets[:, None]
+    target_logits = logits.gather(1, places)[:, 0]
+    rival_logits = logits.scatter_(1, places, NEVER).amax(1)
+    top_logits = torch.maximum(target_logits, rival_logits)
+    logits.scatter_(1, places, target_logits[:, None])
     probabilities = torch.softmax(logits, 1, out=logits)
     scores[len(targets) :] = 0
     # The target's own probability may have underflowed; the top one cannot.
-    losses = top_logits - target_logits - probabilities.amax(1).log()
-    return scores, losses, target_logits == top_logits
+    top = probabilities.amax(1)
+    margins = top * ((target_logits - top_logits).exp() - (rival_logits - top_logits).exp())
+    return scores, top_logits - target_logits - top.log(), target_logits == top_logits, margins
 
 
 class _FusedCrossEntropy(torch.autograd.Function):
@@ -80,22 +89,22 @@ class _FusedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
         context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, banned: int | None, targets: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         head = Head(weight, bias, banned)
         results, weight_sum, bias_sum = [], None, None
         for part, wanted in _chunks(head, hidden, targets):
-            errors, losses, correct = _soften(head, part, wanted)
+            errors, *scores = _soften(head, part, wanted)
             errors[torch.arange(len(wanted), device=wanted.device), wanted] -= 1
-            results.append((losses, correct, product(errors, weight.T)[: len(wanted)]))
+            results.append((*scores, product(errors, weight.T)[: len(wanted)]))
             if weight.requires_grad:
                 weight_sum = add_weight_gradient(weight_sum, errors, part)
             if bias is not None:
                 bias_sum = errors.sum(0) if bias_sum is None else bias_sum.add_(errors.sum(0))
             del errors
-        losses, correct, hidden_gradient = map(torch.cat, zip(*results, strict=True))
+        losses, correct, margins, hidden_gradient = map(torch.cat, zip(*results, strict=True))
         context.save_for_backward(hidden_gradient.to(hidden.dtype), weight_sum, bias_sum)
-        context.mark_non_differentiable(losses, correct)
-        return losses.sum(), losses, correct
+        context.mark_non_differentiable(losses, correct, margins)
+        return losses.sum(), losses, correct, margins
 
     @staticmethod
     @torch.autograd.function.once_differentiable

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from causerie.core.batch import Batch, Replies, Row
@@ -28,6 +29,9 @@ class Teacher(ABC):
 
     Worlds use `next_batch` and `batch_observe`. A hand-written loop can use `act` and `observe`.
     """
+
+    share_done: float | None = None
+    """How much of the training run has passed, when it has a known end. The world sets it before each batch."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -89,6 +93,9 @@ class Teacher(ABC):
 
     def receive_metrics(self, report: Report) -> None:  # noqa: B027
         """Called on the training teacher after each validation."""
+
+    def write_readable_copies(self, model_file: Path) -> None:  # noqa: B027
+        """Write whatever people may want to read beside a saved model."""
 
     def report(self) -> Report:
         report = self._markbook.report()

@@ -22,6 +22,7 @@ class SupervisedWorld(ExchangeWorld):
 
     def parley(self) -> Progress:
         with self._throughput.timing():
+            self.teacher.share_done = self.share_done
             batch = self.teacher.next_batch()
             assert batch is not None, "a training teacher never runs out"
             pieces = batch.split(self._parts_of_batch)
