@@ -10,6 +10,7 @@ import platformdirs
 from causerie.core.errors import UserError, did_you_mean
 from causerie.core.options import RunOptions, option
 from causerie.scoring.scorer import select_metrics
+from causerie.scoring.word_vectors import FITTED
 
 SPLITS = ("train", "valid", "test")
 
@@ -65,6 +66,12 @@ class MarkingOptions(RunOptions):
         ("default",), "-mcs", help="Names and groups to add to the standard ones: default, bleu, rouge, distinct, all."
     )
     aggregate_micro: bool = option(False, "-micro", help="Pool the tasks' examples, in place of averaging the tasks.")
+    word_vectors: str = option(
+        FITTED,
+        "--word-vectors",
+        "--eval-embedding-type",
+        help="fitted (on the training text), a GloVe, fastText or word2vec text file, or hf:NAME for a model's.",
+    )
     sampled_candidates: int | None = option(
         None, minimum=2, help="Give each example this many candidates: its label, and other replies of its split."
     )

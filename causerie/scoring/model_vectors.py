@@ -1,0 +1,51 @@
+"""Word vectors from a Hugging Face model: the mean of the input embeddings of a word's pieces.
+
+Every kind of text model has those, and reading them takes no pass through the network.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from causerie.core.errors import UserError
+from causerie.scoring.word_vectors import COMMON_WORDS
+
+
+def read_model_vectors(name: str, wanted: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The `wanted` words that the tokenizer can spell, then its own words, and their (words, width) matrix."""
+    tokenizer, table = _load(name)
+    if len(tokenizer) > len(table):
+        raise UserError(f"--word-vectors hf:{name} has more tokens than embeddings. Give a model with its tokenizer.")
+    spellings = [tokenizer.decode([token]).strip().lower() for token in range(min(len(tokenizer), COMMON_WORDS))]
+    meaningless = {*tokenizer.all_special_ids, *(token for token, text in enumerate(spellings) if not text)}
+    words = list(dict.fromkeys(chain(wanted, filter(str.isalnum, spellings))))
+    # Byte-level tokenizers spell a word with the space before it.
+    spelt = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"] if words else []
+    pieces = [[token for token in tokens if token not in meaningless] for tokens in spelt]
+    lengths = np.array([len(tokens) for tokens in pieces if tokens], dtype=np.int64)
+    places = (np.repeat(np.arange(len(lengths)), lengths), np.fromiter(chain.from_iterable(pieces), np.int64))
+    shares = np.repeat(1 / lengths, lengths).astype(np.float32)
+    means = sparse.csr_array((shares, places), shape=(len(lengths), len(table)))
+    return [word for word, tokens in zip(words, pieces, strict=True) if tokens], means @ table
+
+
+def _load(name: str) -> tuple[Any, np.ndarray]:
+    try:
+        from transformers import AutoModel, AutoTokenizer
+    except ImportError:
+        raise UserError("hf: vectors need the transformers package. Install it: pip install 'causerie[hf]'") from None
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        embeddings = AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings()
+        return tokenizer, embeddings.weight.detach().float().numpy()
+    except Exception as error:
+        # The library raises its own errors, and those of its HTTP client and of the weights' format.
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"--word-vectors hf:{name} needs code of its own, which is never run. Choose another model."
+            ) from None
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"Cannot load --word-vectors hf:{name}: {cause} (Check the name, or give a folder.)") from None
