@@ -7,6 +7,7 @@ from typing import Any
 from causerie.core.errors import excerpt
 from causerie.data.formats.columns import CONTEXT_NAMES, PERSONA_NAMES, SPEAKER_NAMES, UTTERANCE_NAMES
 from causerie.data.formats.examples import check_example
+from causerie.data.formats.kept_fields import KeptFields
 from causerie.data.formats.reading import SPLIT_NAMES, Misfit, Reading, Record, Section, as_text, plain, plain_keys
 from causerie.data.formats.speakers import Chat, Utterance, episodes_of, persona_lines
 
@@ -34,20 +35,25 @@ def holds_chat(value: Any, turns_key: str | None) -> bool:
 
 def read_chats(first: Record, records: Iterable[Record], reading: Reading) -> Iterator[Section]:
     """`records` include the `first`."""
-    parser = _ChatParser(reading)
+    kept = KeptFields(reading)
+    parser = _ChatParser(reading, kept)
     split_by_key = isinstance(first.value, dict) and plain(str(plain_keys(first.value).get("split"))) in SPLIT_NAMES
     reading.use("turns_key", "text_column", "speaker_column", "context_column", "label_turns", "reply_speaker")
     for index, record in enumerate(records):
         try:
             chat, kind = parser.parse(record)
+            if fields := kept.pick(record.value):
+                chat = chat._replace(fields=fields)
             if index == 0:
                 reading.found(kind)
             split = record.split or (split_of(plain_keys(record.value).get("split")) if split_by_key else None)
             for episode in episodes_of(chat, reading, record):
+                kept.count_gaps(episode, record)
                 yield split, episode
         except Misfit as problem:
             raise reading.fault(record, problem) from None
     parser.check_keys_were_met()
+    kept.check_all_were_met()
 
 
 def split_of(name: Any) -> str:
@@ -57,14 +63,15 @@ def split_of(name: Any) -> str:
 
 
 class _ChatParser:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, kept: KeptFields) -> None:
         options = reading.options
         self._reading = reading
+        self._kept = kept
         self._turns_keys = [plain(options.turns_key)] if options.turns_key else list(_TURNS_KEYS)
         self._text_keys = (plain(options.text_column),) if options.text_column else UTTERANCE_NAMES
         self._speaker_keys = (plain(options.speaker_column),) if options.speaker_column else SPEAKER_NAMES
         self._context_keys = (plain(options.context_column),) if options.context_column else CONTEXT_NAMES
-        self._usual_keys = not (options.text_column or options.speaker_column)
+        self._usual_keys = not (options.text_column or options.speaker_column or options.keep_fields)
         self._keys_met: set[str] = set()
         self._shape: type | None = None
 
@@ -96,7 +103,7 @@ class _ChatParser:
                 else:
                     context.append(as_text(fields[name]))
         if turns and isinstance(turns[0], dict) and "candidates" in plain_keys(turns[0]):
-            utterances = _from_histories(turns)
+            utterances = _from_histories(turns, self._kept)
         else:
             utterances = self._utterances(turns, record)
         if not persona:
@@ -179,7 +186,8 @@ class _ChatParser:
         if fields.get("reasoningcontent") or fields.get("reasoning") or fields.get("thinking"):
             self._reading.count("turn(s) have reasoning beside their text, which is not read", record)
         extension = fields.get(EXTENSION)
-        return Utterance(speaker, "\n".join(parts), check_example(extension) if isinstance(extension, dict) else None)
+        further = check_example(extension) if isinstance(extension, dict) else {}
+        return Utterance(speaker, "\n".join(parts), further | self._kept.pick(further) | self._kept.pick(turn))
 
 
 def parlai_turns(fields: dict[str, Any]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
@@ -198,7 +206,7 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _from_histories(steps: list[Any]) -> list[Utterance]:
+def _from_histories(steps: list[Any], kept: KeptFields) -> list[Utterance]:
     """Each step has the history so far, and candidates of which the last is the reply."""
     utterances: list[Utterance] = []
     for step in steps:
@@ -216,6 +224,6 @@ def _from_histories(steps: list[Any]) -> list[Utterance]:
             )
         utterances += [
             Utterance(None, history[-1]),
-            Utterance(None, candidates[-1], {"label_candidates": candidates}),
+            Utterance(None, candidates[-1], {"label_candidates": candidates, **kept.pick(step)}),
         ]
     return utterances

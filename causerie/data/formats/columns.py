@@ -1,6 +1,6 @@
 """Which columns of a table, or keys of flat records, hold what."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from causerie.core.errors import did_you_mean
@@ -62,12 +62,17 @@ class Columns:
             return replace(self, history=name)
         return None
 
-    def describe(self, names: Sequence[str]) -> str:
+    def describe(self, names: Sequence[str], kept: Collection[str]) -> str:
         roles = {role: name for role, name in vars(self).items() if name is not None}
         used = ", ".join(f"{role} in {name.strip()!r}" for role, name in roles.items())
-        unused = ", ".join(repr(name.strip()) for name in names if name.strip() and name not in roles.values())
+        rest = [name for name in names if name.strip() and name not in roles.values()]
+        others = {
+            "extra fields": [name for name in rest if name in kept],
+            "not read without --keep-fields": [name for name in rest if name not in kept],
+        }
+        listings = [f"{fate}: " + ", ".join(repr(name.strip()) for name in own) for fate, own in others.items() if own]
         kind = "a text and its reply" if self.label else "one utterance"
-        return f"{kind} a row ({used}{'; not read: ' + unused if unused else ''})"
+        return f"{kind} a row ({'; '.join([used, *listings])})"
 
 
 def choose_columns(names: Sequence[str], options: ReadingOptions) -> Columns:

@@ -6,18 +6,25 @@ from typing import Any
 from causerie.core.errors import excerpt
 from causerie.core.message import SILENCE
 from causerie.data.exchanges import sides
-from causerie.data.formats.chats import parlai_turns
+from causerie.data.formats.chats import EXTENSION, parlai_turns
+from causerie.data.formats.kept_fields import KeptFields
 from causerie.data.formats.reading import Example, Misfit, Reading, Record, Section, as_text, plain_keys
 from causerie.data.formats.speakers import UNANSWERED
 
 
 def read_conversations(records: Iterable[Record], reading: Reading, *, keep_context: bool) -> Iterator[Section]:
+    kept = KeptFields(reading)
     for record in records:
         try:
             for episode in _episodes(record, reading, keep_context):
+                for example in episode:
+                    for source in (record.value, example["y_turn"].get(EXTENSION), example["y_turn"]):
+                        example.update(kept.pick(source))
+                kept.count_gaps(episode, record)
                 yield record.split, episode
         except Misfit as problem:
             raise reading.fault(record, problem) from None
+    kept.check_all_were_met()
 
 
 def _episodes(record: Record, reading: Reading, keep_context: bool) -> Iterator[list[Example]]:

@@ -10,9 +10,10 @@ from causerie.data.formats.chats import holds_chat, read_chats
 from causerie.data.formats.examples import is_example, read_examples
 from causerie.data.formats.fbdialog import has_supporting_facts, read_fbdialog
 from causerie.data.formats.json_records import read_json_records
+from causerie.data.formats.kept_fields import KeptFields
 from causerie.data.formats.options import ReadingOptions
 from causerie.data.formats.parlai_text import read_parlai_text
-from causerie.data.formats.reading import Reading, Section
+from causerie.data.formats.reading import Example, Reading, Section
 from causerie.data.formats.rows import Records, read_rows
 from causerie.data.formats.table import Head, explain_no_table, find_table
 from causerie.data.formats.text import find_encoding, open_text
@@ -46,11 +47,11 @@ def read_dialog_file(path: Path, options: ReadingOptions) -> Iterator[Section]:
             yield from read_records(lambda: read_json_records(path, encoding), reading, "JSON")
         case "parlai":
             reading.found("ParlAI text")
-            yield None, read_parlai_text(path, encoding)
+            yield from _one_section(read_parlai_text(path, encoding), reading)
         case "fbdialog":
             facts = has_supporting_facts(line for _, line in head)
             reading.found("numbered FbDialog lines" + (", with bAbI's supporting facts" if facts else ""))
-            yield None, read_fbdialog(path, encoding, supporting_facts=facts)
+            yield from _one_section(read_fbdialog(path, encoding, supporting_facts=facts), reading)
         case _:
             raise explain_no_table(path, head, options) or DataError(
                 path,
@@ -74,6 +75,12 @@ def read_records(records: Records, reading: Reading, syntax: str) -> Iterator[Se
     else:
         yield from read_rows(first, records, reading, syntax)
     reading.report()
+
+
+def _one_section(examples: Iterator[Example], reading: Reading) -> Iterator[Section]:
+    kept = KeptFields(reading)
+    yield None, kept.within(examples)
+    kept.check_all_were_met()
 
 
 def _read_head(path: Path, encoding: str) -> Head:

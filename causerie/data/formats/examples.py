@@ -6,6 +6,7 @@ from typing import Any
 
 from causerie.core.errors import excerpt
 from causerie.core.message import LIST_FIELDS
+from causerie.data.formats.kept_fields import KeptFields
 from causerie.data.formats.parlai_text import parse_boolean, warn_of_giant_episode, warn_of_near_miss
 from causerie.data.formats.reading import Example, Misfit, Reading, Record, Section, plain
 
@@ -23,8 +24,10 @@ def is_example(value: Any) -> bool:
 
 def read_examples(records: Iterable[Record], reading: Reading) -> Iterator[Section]:
     reading.found("messages, one example each")
+    kept = KeptFields(reading)
     for split, group in groupby(records, key=lambda record: record.split):
-        yield split, _examples(group, reading)
+        yield split, kept.within(_examples(group, reading))
+    kept.check_all_were_met()
 
 
 def check_example(fields: dict[str, Any]) -> Example:

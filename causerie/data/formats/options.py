@@ -4,8 +4,11 @@ import io
 from typing import Literal
 
 from causerie.core.errors import UserError
+from causerie.core.message import LIST_FIELDS
 from causerie.core.options import RunOptions, option
 from causerie.data.exchanges import LabelTurns
+
+_DIALOG_FIELDS = ("id", "text", "pinned", "episode_done", *LIST_FIELDS)
 
 
 class ReadingOptions(RunOptions):
@@ -37,8 +40,16 @@ class ReadingOptions(RunOptions):
         None, help="Whose turns are the labels. Default: the assistant's, or else the second speaker's."
     )
     reply_speaker: str | None = option(None, help="The name of the speaker whose turns are the labels.")
+    keep_fields: tuple[str, ...] = option(
+        (), help="Columns or keys to carry into each example as extra fields, such as difficulty."
+    )
 
     def check(self) -> None:
+        if taken := [name for name in self.keep_fields if name in _DIALOG_FIELDS]:
+            raise UserError(
+                f"--keep-fields {taken[0]} would replace the {taken[0]} that every example has. "
+                "Drop it, or give the column another name."
+            )
         if self.label_turns and self.reply_speaker:
             raise UserError("--label-turns and --reply-speaker both choose the labels. Give only one of them.")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

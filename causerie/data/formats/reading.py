@@ -46,7 +46,8 @@ class Reading:
         self.options = options
         self.first_replier: str | None = None
         """Among speakers whose names are not roles, the first whose turns were labels."""
-        self._used: set[str] = set()
+        # Every reader takes --keep-fields, and refuses the names that it does not meet.
+        self._used = {"keep_fields"}
         self._counts: dict[str, tuple[int, Record]] = {}
 
     def use(self, *keys: str) -> None:

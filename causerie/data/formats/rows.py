@@ -10,6 +10,7 @@ from causerie.core.errors import excerpt
 from causerie.core.notices import warn_once
 from causerie.data.formats.chats import split_of
 from causerie.data.formats.columns import PERSONA_NAMES, Columns, choose_columns
+from causerie.data.formats.kept_fields import KeptFields
 from causerie.data.formats.parlai_text import parse_boolean
 from causerie.data.formats.reading import SPLIT_NAMES, Misfit, Reading, Record, Section, as_text, plain, plain_keys
 from causerie.data.formats.speakers import Chat, Utterance, episodes_of, persona_lines
@@ -21,7 +22,8 @@ Records = Callable[[], Iterator[Record]]
 
 
 def read_rows(first: Record, records: Records, reading: Reading, syntax: str) -> Iterator[Section]:
-    columns = _columns(first, reading, syntax)
+    kept = KeptFields(reading)
+    columns = _columns(first, reading, syntax, kept)
     names = set(first.value)
     for rows in _conversations(records, columns, reading):
         for record in rows:
@@ -31,7 +33,7 @@ def read_rows(first: Record, records: Records, reading: Reading, syntax: str) ->
         record = rows[0]
         try:
             split = record.split or (split_of(_cell(record, columns.split)) if columns.split else None)
-            if plain_pairs and len(rows) == 1:
+            if plain_pairs and len(rows) == 1 and not kept.names:
                 text, label = _heard(record, columns), _value(record, columns.label)
                 if type(label) is str and text.strip() and label.strip():
                     yield split, ({"text": text, "labels": (label,), "episode_done": True},)
@@ -39,17 +41,20 @@ def read_rows(first: Record, records: Records, reading: Reading, syntax: str) ->
             utterances: list[Utterance] = []
             contexts: dict[str, None] = {}
             for record in _in_order(rows, columns, reading):
-                utterances += _utterances(record, columns, reading)
+                spoken, fields = _utterances(record, columns, reading), kept.pick(record.value)
+                utterances += [utterance._replace(fields=fields) for utterance in spoken] if fields else spoken
                 if columns.context:
                     contexts[_context(record, columns.context)] = None
             record = rows[0]
             for episode in episodes_of(Chat(utterances, list(contexts)), reading, record):
+                kept.count_gaps(episode, record)
                 yield split, episode
         except Misfit as problem:
             raise reading.fault(record, problem) from None
+    kept.check_all_were_met()
 
 
-def _columns(first: Record, reading: Reading, syntax: str) -> Columns:
+def _columns(first: Record, reading: Reading, syntax: str, kept: KeptFields) -> Columns:
     if not isinstance(first.value, dict):
         raise reading.fault(first, f"expected an object or a list of turns, but found {excerpt(first.value)}.")
     try:
@@ -63,7 +68,7 @@ def _columns(first: Record, reading: Reading, syntax: str) -> Columns:
         columns = replace(columns, history=None)
     reading.use("text_column", "label_column", "speaker_column", "conversation_column", "context_column")
     reading.use("label_turns", *(["reply_speaker"] if columns.speaker else []))
-    reading.found(f"{syntax} with {columns.describe(list(first.value))}")
+    reading.found(f"{syntax} with {columns.describe(list(first.value), kept.meet(first.value).values())}")
     if not (columns.label or columns.conversation or columns.episode_done):
         warn_once(f"{reading.source} is read as one conversation. If it has more, give --conversation-column.")
     return columns
@@ -75,8 +80,8 @@ def _with_late_keys(columns: Columns, names: set[str], record: Record, reading: 
         if name not in names and plain(name) not in map(plain, names):
             if wider := columns.with_late(name):
                 columns = wider
-            else:
-                reading.count("key(s) that the first record lacks are not read", record)
+            elif plain(name) not in map(plain, reading.options.keep_fields):
+                reading.count("key(s) that the first record lacks are not read without --keep-fields", record)
         # The bound keeps this quick where every record has keys of its own.
         if len(names) < _NAMES_REMEMBERED:
             names.add(name)

@@ -32,6 +32,8 @@ class Chat(NamedTuple):
     """Pinned for whoever replies."""
     own_contexts: tuple[Sequence[str], Sequence[str]] = ((), ())
     """Pinned for the first and for the second speaker alone."""
+    fields: dict[str, Any] | None = None
+    """Further fields of every example, unless its reply has its own."""
 
 
 def persona_lines(persona: str) -> list[str]:
@@ -63,7 +65,8 @@ def episodes_of(chat: Chat, reading: Reading, record: Record) -> Iterator[list[E
     for position, speaker in enumerate(("firstspeaker", "secondspeaker")):
         if label_turns in (speaker, "both") and len(turns) > position:
             view = turns if position else [Utterance(None, SILENCE), *turns]
-            yield _episode(view, "\n".join(filter(None, [*context, *chat.own_contexts[position]])))
+            pinned = "\n".join(filter(None, [*context, *chat.own_contexts[position]]))
+            yield _episode(view, pinned, chat.fields or {})
 
 
 def _two_sides(utterances: Sequence[Utterance], chosen: str | None) -> tuple[list[bool], LabelTurns]:
@@ -119,9 +122,9 @@ def _join_runs(
     return turns
 
 
-def _episode(view: Sequence[Utterance], pinned: str) -> list[Example]:
+def _episode(view: Sequence[Utterance], pinned: str, fields: dict[str, Any]) -> list[Example]:
     episode = [
-        {"text": heard.text, "labels": [said.text], **(said.fields or {}), "episode_done": False}
+        {"text": heard.text, "labels": [said.text], **fields, **(said.fields or {}), "episode_done": False}
         for heard, said in zip(view[::2], view[1::2], strict=False)
     ]
     if pinned:

@@ -21,7 +21,7 @@ def test_keys_that_the_first_record_has_no_use_for_are_read(read, unused):
     full = {"instruction": "add", "input": "1 2", "output": "3", "system": "S", "history": [["c", "d"]], "note": "x"}
     bare = {"instruction": "a", "output": "b"}
     assert read(lines(bare | unused, full, bare)) == [["a", "b"], ["[S]", "c", "d", "add\n1 2", "3"], ["a", "b"]]
-    assert "1 key(s) that the first record lacks are not read (first at line 2)" in read.said
+    assert "1 key(s) that the first record lacks are not read without --keep-fields (first at line 2)" in read.said
 
 
 @pytest.mark.parametrize("order", ["abcd", "dcba", "cadb"])
