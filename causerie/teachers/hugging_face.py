@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from causerie.core.errors import UserError
+from causerie.core.extras import import_extra
 from causerie.core.notices import say_once, warn_once
 from causerie.data.formats.detection import read_records
 from causerie.data.formats.reading import SPLIT_NAMES, Reading, Record, Section
@@ -58,10 +59,7 @@ class HuggingFaceTeacher(OwnDataTeacher):
     def _load(self) -> Any:
         if len(self.task.variant) not in (1, 2) or not self.task.variant[0]:
             raise UserError(f"--task {self.task.name} must be hf:NAME or hf:NAME:CONFIGURATION.")
-        try:
-            import datasets
-        except ImportError:
-            raise UserError("hf: tasks need the datasets package. Install it: pip install 'causerie[hf]'") from None
+        datasets = import_extra("datasets", extra="hf", needed_by="hf: tasks")
         folder = Path(self.task.variant[0])
         saved = any((folder / name).is_file() for name in ("dataset_dict.json", "state.json"))
         if saved and len(self.task.variant) > 1:

@@ -1,0 +1,68 @@
+"""`causerie plot`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from causerie.cli.command import Command, GeneralOptions
+from causerie.cli.plotting.history import XAxis, statistics_files
+from causerie.cli.plotting.panels import lay_out
+from causerie.cli.plotting.runs import Run, read_runs
+from causerie.core.errors import UserError
+from causerie.core.extras import import_extra
+from causerie.core.options import RunOptions, option
+from causerie.runtime.files import prepare_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ENDINGS = (".png", ".svg", ".pdf")
+
+
+class PlotOptions(RunOptions):
+    """Plotting"""
+
+    model_file: tuple[str, ...] = option((), "-mf", help="The model file of the run, or those of several runs.")
+    metrics: tuple[str, ...] = option(
+        (), "-mcs", help="The metrics to draw, a panel each. Default: the validation metric and the loss."
+    )
+    x_axis: XAxis = option("steps", help="What the curves are drawn against.")
+    outfile: str | None = option(
+        None,
+        "-of",
+        help="The .png, .svg or .pdf file to write. Default: MODEL_FILE.png, or for several runs "
+        "MODEL_FILE.comparison.png beside the first.",
+    )
+    general: GeneralOptions = GeneralOptions()
+
+    def check(self) -> None:
+        if self.outfile is not None and Path(self.outfile).suffix.lower() not in _ENDINGS:
+            raise UserError(f"--outfile {self.outfile} must end in .png, .svg or .pdf, which chooses the format.")
+
+
+class Plot(Command):
+    """`Plot.main(...)` returns the matplotlib figure that it saved."""
+
+    options: PlotOptions = PlotOptions()
+
+    def run(self) -> "Figure":
+        options = self.options
+        if not options.model_file:
+            raise UserError("No run is given. Name one with --model-file, or several as in --model-file a,b.")
+        import_extra("matplotlib", extra="plot", needed_by="Plots")
+        from causerie.cli.plotting.drawing import draw, save
+
+        runs = read_runs(options.model_file)
+        groups = lay_out(runs, options.metrics, options.x_axis)
+        path = self._output_path(runs)
+        figure = draw(groups, options.x_axis)
+        save(figure, path)
+        print(f"Wrote {path}.")
+        return figure
+
+    def _output_path(self, runs: list[Run]) -> Path:
+        name = self.options.outfile or f"{runs[0].model_file}{'.comparison' if len(runs) > 1 else ''}.png"
+        self.protect_inputs("outfile")
+        # Of a run's files, only the model file can have a picture's ending.
+        if statistics_files(Path(name)):
+            raise UserError(f"{name} is the model file of a run. Choose another --outfile.")
+        return prepare_output(name, "--outfile")
