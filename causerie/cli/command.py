@@ -5,18 +5,23 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, Literal
 
 from causerie.cli.console import console_logging
 from causerie.cli.options_file import read_options_file
-from causerie.core.errors import UserError
+from causerie.core.errors import MissingSplit, UserError
 from causerie.core.flag import Scope, normalise
 from causerie.core.options import Options, all_flags, option
 from causerie.core.settings import Settings
+from causerie.data.corpus import Corpus
+from causerie.scoring.scorer import uses_training_text, uses_word_vectors, uses_word_weights
 from causerie.teachers.catalogue import TaskSpec, build_teacher, parse_tasks
 from causerie.teachers.split_files import files_named_by
-from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions
+from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
+from causerie.teachers.training_text import TrainingText, check_vector_source
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +48,9 @@ class Command(ABC):
         self.cleanup = contextlib.ExitStack()
         """Whatever is entered here is closed when the command ends."""
         self._given = given
+        self._training_text = TrainingText(self._load_training_data)
+        self._main: tuple[TaskOptions, Teacher] | None = None
+        """The first training teacher, or in a command without one the first teacher."""
         general = Settings([GeneralOptions()])
         general.give(_known_to(general, given))
         path = general.values["init_opt"]
@@ -73,7 +81,8 @@ class Command(ABC):
     def groups(self) -> list[Options]:
         """The defaults of everything that takes part."""
         early = self.peek()
-        specs = [spec for key in ("task", "evaltask") if early.get(key) is not None for spec in parse_tasks(early[key])]
+        named = (early[key] for key in ("task", "evaltask", "train_task") if early.get(key) is not None)
+        specs = [spec for tasks in named for spec in parse_tasks(tasks)]
         return [type(self).options, *dict.fromkeys(options_of(spec.teacher_class) for spec in specs)]
 
     def resolve(self) -> None:
@@ -101,8 +110,27 @@ class Command(ABC):
             whole_file=whole_file,
             datapath=tasks.data_folder,
             marking=marking or MarkingOptions(),
+            windows=tasks.windows,
+            training_text=self._training_text,
+            label_truncate=self.settings.values.get("label_truncate"),
+            held_out=cache(partial(self._load_evaltask, tasks)),
         )
-        return build_teacher(required_tasks(tasks), self.settings, template, weights, optional=optional)
+        teacher = build_teacher(required_tasks(tasks), self.settings, template, weights, optional=optional)
+        if self._main is None or (datatype.training and not self._main[1].task.datatype.training):
+            self._main = (tasks, teacher)
+        return teacher
+
+    def check_metric_flags(self, marking: MarkingOptions) -> None:
+        """For commands in which only the metrics read word vectors and training text."""
+        for group, key, is_used, example in (
+            (MarkingOptions(), "word_vectors", uses_word_vectors, "embed"),
+            (MarkingOptions(), "arora_weighting", uses_word_weights, "embed_avg"),
+            (TrainingTextOptions(), "train_task", uses_training_text, "entropy"),
+        ):
+            if not is_used(marking.metrics):
+                self.refuse_idle(group, f"without a metric that uses it. Drop it, or add --metrics {example}.", key)
+        if uses_word_vectors(marking.metrics):
+            check_vector_source(marking.word_vectors)
 
     def refuse_idle(self, group: Options, reason: str, *keys: str) -> None:
         """Refuse the flags of `group`, or just `keys` among them, where they would be ignored."""
@@ -124,6 +152,26 @@ class Command(ABC):
                     raise UserError(
                         f"{flags[key].name} would overwrite the file of {flags[other].name}. Choose another."
                     )
+
+    def _load_training_data(self) -> Sequence[Corpus]:
+        assert self._main is not None, "only a teacher's marks ask for it"
+        tasks, teacher = self._main
+        if named := self.settings.values.get("train_task"):
+            try:
+                return self.teacher(replace(tasks, task=named), Datatype("train"), whole_file=True).corpora
+            except MissingSplit as error:
+                raise UserError(f"--train-task {named}: {error}") from None
+        # Beside --evaltask, a lone file is training data from end to end.
+        return teacher.corpora if self.settings.values.get("evaltask") else teacher.training_corpora()
+
+    def _load_evaltask(self, tasks: TaskOptions) -> Sequence[Corpus]:
+        evaltask = self.settings.values.get("evaltask")
+        held_out = replace(tasks, task=evaltask)
+        corpora: list[Corpus] = []
+        for split in ("valid", "test") if evaltask else ():
+            with contextlib.suppress(MissingSplit):
+                corpora += self.teacher(held_out, Datatype(split), whole_file=True, optional=True).corpora
+        return corpora
 
     def _advise(self, name: str) -> str | None:
         from causerie.cli.advice import advise

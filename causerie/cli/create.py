@@ -8,7 +8,7 @@ from causerie.agents.agent import Agent
 from causerie.cli.command import Command, GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.options import RunOptions, option
-from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions
+from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
 
 
@@ -28,6 +28,7 @@ class _TeacherOptions(RunOptions):
     datatype: str | None = option(None, "-dt")
     tasks: TaskOptions = TaskOptions()
     marking: MarkingOptions = MarkingOptions()
+    training_text: TrainingTextOptions = TrainingTextOptions()
     general: GeneralOptions = GeneralOptions()
 
 
@@ -36,6 +37,7 @@ class _CreateTeacher(Command):
 
     def run(self) -> Teacher:
         options = self.options
+        self.check_metric_flags(options.marking)
         datatype = Datatype.parse(options.datatype or "train:ordered")
         return self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
 

@@ -8,7 +8,7 @@ from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.options import RunOptions, option
 from causerie.data.batching import BatchPlan
 from causerie.models.options import DecodingOptions
-from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions
+from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.display import ViewOptions
 from causerie.worlds.exchange import EvaluationWorld, Watcher
@@ -27,6 +27,7 @@ class PassOptions(RunOptions):
     tasks: TaskOptions = TaskOptions()
     view: ViewOptions = ViewOptions()
     marking: MarkingOptions = MarkingOptions()
+    training_text: TrainingTextOptions = TrainingTextOptions()
     general: GeneralOptions = GeneralOptions()
 
 
@@ -35,13 +36,16 @@ class EvaluationCommand(ModelCommand):
 
     def resolve(self) -> None:
         super().resolve()
+        self.check_metric_flags(self.options.marking)
         if self.settings.values.get("skip_generation"):
             self.refuse_idle(DecodingOptions(), "with --skip-generation true. Drop one of them.")
 
     def evaluation_teacher(self) -> Teacher:
         options = self.options
         datatype = replace(Datatype.parse(options.datatype or "valid"), evalmode=True)
-        return self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
+        teacher = self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
+        teacher.task.scorer().check()
+        return teacher
 
     def evaluation_world(self, teacher: Teacher, examples_per_task: int | None) -> EvaluationWorld:
         from causerie.runtime.randomness import seed_everything

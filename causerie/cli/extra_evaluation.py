@@ -9,9 +9,14 @@ from causerie.core.errors import UserError
 from causerie.core.metrics import Report
 from causerie.core.options import all_flags
 from causerie.core.settings import Settings
+from causerie.scoring.scorer import uses_training_text, uses_word_vectors, uses_word_weights
 
 if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
+
+_RUN_KEYS = {"datapath", "metrics", "aggregate_micro", "window_turns", "window_stride"}
+# A curriculum may be all that used these, and eval_model refuses them where they do nothing.
+_METRIC_KEYS = {"word_vectors": uses_word_vectors, "arora_weighting": uses_word_weights}
 
 
 class ExtraEvaluation:
@@ -25,8 +30,13 @@ class ExtraEvaluation:
         tasks = {"task": values["evaltask"] or values["task"], "model": training.model_name, **from_file}
         # The run's own choices of data and decoding hold unless the file says otherwise.
         own_flags = (flag for group in EvalModel(tasks).groups()[1:] for flag in all_flags(group))
-        keys = {flag.key for flag in own_flags if not flag.new_model_only} | {"datapath", "metrics", "aggregate_micro"}
-        self._given = {key: values[key] for key in (keys & _chosen(training.settings)) - {"dict_file"}} | tasks
+        keys = {flag.key for flag in own_flags if not flag.new_model_only} | _RUN_KEYS
+        metrics = EvalModel({"metrics": values["metrics"], **tasks}).peek()["metrics"]
+        keys |= {key for key, is_used in _METRIC_KEYS.items() if is_used(metrics)}
+        self._given = {key: values[key] for key in (keys & _chosen(training.settings)) - {"dict_file"}}
+        if values["evaltask"] and uses_training_text(metrics):
+            self._given["train_task"] = values["task"]
+        self._given |= tasks
         trial = EvalModel(self._given)
         try:
             trial.resolve()

@@ -84,7 +84,23 @@ class Distinct(Metric):
         return max(len(self.counts), 1e-12) / max(sum(self.counts.values()), 1e-5)
 
 
-_KINDS: dict[str, type[Metric]] = {kind.__name__: kind for kind in (Sum, Mean, Perplexity, Distinct)}
+class DistinctShare(Distinct):
+    """The same without floors: 0 if there are no items."""
+
+    def value(self) -> float:
+        return len(self.counts) / max(sum(self.counts.values()), 1)
+
+
+class DistinctCount(Distinct):
+    """The number of different items."""
+
+    def value(self) -> float:
+        return len(self.counts)
+
+
+_KINDS: dict[str, type[Metric]] = {
+    kind.__name__: kind for kind in (Sum, Mean, Perplexity, Distinct, DistinctShare, DistinctCount)
+}
 
 
 def as_metric(value: Any) -> Metric:
@@ -105,7 +121,7 @@ class MetricBag:
             counts = held.counts if isinstance(held, Distinct) else Counter()
             assert isinstance(counts, Counter)
             counts.update(metric.counts)
-            self.metrics[name] = Distinct(counts)
+            self.metrics[name] = type(metric)(counts)
         elif not metric.is_empty():
             self.metrics[name] = metric if held is None else held + metric
 

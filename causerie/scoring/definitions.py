@@ -2,7 +2,31 @@
 
 from collections.abc import Iterable
 
+from causerie.scoring.selection import HUMAN
+
 _NORMALISED = "after lower-casing and dropping punctuation and articles"
+_ORDER_NAMES = {1: "uni", 2: "bi", 3: "tri"}
+_WEIGHTED_SUMS = "Cosine between the sums of word vectors, weighted by rarity unless --arora-weighting is false"
+
+_WITHOUT_REFERENCE = {
+    **{f"dist_{n}_ratio": f"Share of different {n}-grams over all replies, lower-cased." for n in _ORDER_NAMES},
+    **{f"dist_{n}_cnt": f"Different {n}-grams over all replies, lower-cased." for n in _ORDER_NAMES},
+    **{
+        f"intra_dist_{n}": f"Share of different {n}-grams within a reply, or 1 if it has none; mean over examples."
+        for n in _ORDER_NAMES
+    },
+    "response_length": "Words in a reply, split on whitespace; mean over examples.",
+    "embed_coh": f"{_WEIGHTED_SUMS}, of a reply and of the turn that it answers; mean over examples.",
+    **{
+        f"sent_entropy_{name}": f"Sum over a reply's {n}-grams of -log2 of their frequency in the training text, "
+        "where an unseen one adds 0; mean over examples."
+        for n, name in _ORDER_NAMES.items()
+    },
+    **{
+        f"word_entropy_{name}": f"A reply's sent_entropy_{name} over its number of {n}-grams; mean over examples."
+        for n, name in _ORDER_NAMES.items()
+    },
+}
 
 DEFINITIONS = {
     "exs": "Examples with a label.",
@@ -19,6 +43,14 @@ DEFINITIONS = {
     "rouge_L": "Longest common subsequence of stemmed words over the label's length; mean over examples.",
     **{f"intradistinct-{n}": f"Share of different {n}-grams within a reply; mean over examples." for n in (1, 2)},
     **{f"interdistinct-{n}": f"Share of different {n}-grams over all replies." for n in (1, 2)},
+    "bleu": "The same as bleu-4.",
+    **_WITHOUT_REFERENCE,
+    **{HUMAN + name: f"With first labels in place of replies: {text}" for name, text in _WITHOUT_REFERENCE.items()},
+    "embed_avg": f"{_WEIGHTED_SUMS}, of a reply and of its best label; mean over examples.",
+    "embed_greedy": "Mean best cosine of a reply's words to the label's, and the other way round; mean over examples.",
+    "embed_extrema": "Cosine between the largest word-vector entries of a reply and of its label; mean over examples.",
+    "total_metric": "-ppl/400 + the three dist ratios (the third counts -1 below 0.001) + the four embed scores + the "
+    "three intra_dist/10 + response_length/label_truncate (100 if unset) + the three word_entropy/50.",
     **{f"hits@{k}": f"Share of examples with a label among the first {k} candidates." for k in (1, 5, 10, 100)},
     "sampled_cands": "Candidates of an example. They were sampled, so hits@k is not that of a published benchmark.",
     "loss": "Negative log-likelihood of a label token in nats, the end token included; mean over tokens.",

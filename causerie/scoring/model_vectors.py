@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from causerie.core.errors import UserError
+from causerie.core.extras import import_extra
 from causerie.scoring.word_vectors import COMMON_WORDS
 
 
@@ -33,13 +34,10 @@ def read_model_vectors(name: str, wanted: Sequence[str]) -> tuple[list[str], np.
 
 
 def _load(name: str) -> tuple[Any, np.ndarray]:
+    transformers = import_extra("transformers", extra="hf", needed_by="hf: vectors")
     try:
-        from transformers import AutoModel, AutoTokenizer
-    except ImportError:
-        raise UserError("hf: vectors need the transformers package. Install it: pip install 'causerie[hf]'") from None
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        embeddings = AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        embeddings = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings()
         return tokenizer, embeddings.weight.detach().float().numpy()
     except Exception as error:
         # The library raises its own errors, and those of its HTTP client and of the weights' format.

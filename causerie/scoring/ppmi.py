@@ -65,5 +65,5 @@ def _factorise(matrix: sparse.csr_array) -> np.ndarray:
     projected = matrix.T @ basis
     squares, rotation = linalg.eigh(projected.T @ projected)
     vectors = (basis @ rotation * squares.clip(min=0) ** 0.25)[:, ::-1][:, :_WIDTH]
-    # A singular vector's sign is arbitrary, and embed_extrema's ties depend on it.
+    # A singular vector's sign is arbitrary, so it is fixed here and not left to the library.
     return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])

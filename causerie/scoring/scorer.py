@@ -1,74 +1,110 @@
-"""The metrics of one reply, and the names by which `--metrics` chooses them."""
+"""The metrics of one reply."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-from causerie.core.errors import UserError, did_you_mean
+from causerie.core.errors import UserError
 from causerie.core.metrics import Distinct, Mean, Metric
+from causerie.core.notices import say_once
+from causerie.scoring.curriculum_metrics import CurriculumMetrics, TrainingStatistics
 from causerie.scoring.overlap import exact_match, ngrams, normalise, precision_recall_f1, sentence_bleu
-
-HITS_AT = (1, 5, 10, 100)
-
-_BLEU = ("bleu-1", "bleu-2", "bleu-3", "bleu-4")
-_ROUGE = ("rouge_1", "rouge_2", "rouge_L")
-_DISTINCT = ("interdistinct-1", "interdistinct-2", "intradistinct-1", "intradistinct-2")
-GROUPS = {
-    "default": ("bleu-4",),
-    "bleu": _BLEU,
-    "rouge": _ROUGE,
-    "distinct": _DISTINCT,
-    "all": (*_BLEU, *_ROUGE, *_DISTINCT),
-}
-ALWAYS_ON = (
-    *("exs", "accuracy", "precision", "recall", "f1", "loss", "ppl", "token_acc", "token_em"),
-    *(f"hits@{rank}" for rank in HITS_AT),
+from causerie.scoring.selection import (
+    BLEU,
+    DISTINCT,
+    EMBED,
+    GROUPS,
+    HITS_AT,
+    ROUGE,
+    TOTAL,
+    WEIGHTED,
+    select_metrics,
 )
-"""Reported whenever the agent's replies allow, whatever `--metrics` says."""
+from causerie.scoring.word_vectors import FITTED
+
+_BLEU_ORDERS = {**{name: order for order, name in enumerate(BLEU, start=1)}, "bleu": 4}
+_OVERLAP = frozenset({*_BLEU_ORDERS, *ROUGE, *DISTINCT})
 
 
-def select_metrics(names: Iterable[str]) -> frozenset[str]:
-    """The optional metrics that these names and groups stand for."""
-    known = {name.lower().replace("_", "-"): (name,) for name in (*GROUPS["all"], *ALWAYS_ON)} | GROUPS
-    chosen: set[str] = set()
-    for name in names:
-        spelling = name.lower().replace("_", "-")
-        if spelling not in known:
-            raise UserError(
-                f"--metrics has no {name!r}.{did_you_mean(spelling, known)} "
-                f"Choose from the groups {', '.join(GROUPS)} or the names {', '.join(GROUPS['all'])}."
-            )
-        chosen.update(known[spelling])
-    return frozenset(chosen - set(ALWAYS_ON))
+def uses_word_vectors(metric_names: Iterable[str]) -> bool:
+    """Whether these names and groups of `--metrics` include one that reads `--word-vectors`."""
+    return not select_metrics(metric_names).isdisjoint(GROUPS["embed"])
+
+
+def uses_word_weights(metric_names: Iterable[str]) -> bool:
+    """Likewise for `--arora-weighting`."""
+    return not select_metrics(metric_names).isdisjoint(WEIGHTED)
+
+
+def uses_training_text(metric_names: Iterable[str]) -> bool:
+    return not select_metrics(metric_names).isdisjoint((*GROUPS["embed"], *GROUPS["entropy"]))
 
 
 class Scorer:
-    def __init__(self, names: Iterable[str] = ("default",)) -> None:
-        self.optional = select_metrics(names)
+    def __init__(
+        self, names: Iterable[str], training: TrainingStatistics, *, vector_source: str = FITTED, weighted: bool = True
+    ) -> None:
+        """`training` is left alone until a reply has text, and then unless a chosen metric needs it."""
+        self._names = tuple(names)
+        self._training = training
+        self._vector_source = vector_source
+        self._weighted = weighted
+        self.optional = select_metrics(self._names)
 
-    def score(self, reply: Mapping[str, Any], references: Sequence[str]) -> dict[str, Metric]:
-        """Metrics for the reply's `text` and ranked `text_candidates`, whichever it has."""
+    def check(self) -> None:
+        """Refuse a metric that needs training text, if there is none. `all` asks only for what can be had."""
+        for name in self._names:
+            needy = name.lower() != "all" and not self._needy.isdisjoint(select_metrics([name]))
+            if needy and (absence := self._training.absence):
+                raise UserError(f"--metrics {name} needs training data. {absence} --train-task can name other data.")
+
+    def score(self, reply: Mapping[str, Any], references: Sequence[str], heard: str = "") -> dict[str, Metric]:
+        """Metrics for the reply's `text` and ranked `text_candidates`, whichever it has. It answers `heard`."""
         metrics: dict[str, Metric] = {}
         if (text := reply.get("text")) is not None:
-            metrics |= self._score_text(text, references)
+            metrics |= self._score_overlap(text, references)
+            if self._curriculum_metrics:
+                metrics |= self._curriculum_metrics.score(text, references, heard)
         if (ranked := reply.get("text_candidates")) is not None:
             right = set(map(normalise, references))
             hits = [normalise(candidate) in right for candidate in ranked[: HITS_AT[-1]]]
             metrics |= {f"hits@{rank}": Mean(any(hits[:rank])) for rank in HITS_AT}
         return metrics
 
-    def _score_text(self, text: str, references: Sequence[str]) -> dict[str, Metric]:
+    @cached_property
+    def _needy(self) -> frozenset[str]:
+        """The chosen metrics that cannot do without training text."""
+        of_vectors = GROUPS["embed"] if self._vector_source == FITTED else WEIGHTED if self._weighted else ()
+        return self.optional.intersection((*GROUPS["entropy"], *of_vectors))
+
+    @cached_property
+    def _curriculum_metrics(self) -> CurriculumMetrics | None:
+        names = self.optional - _OVERLAP
+        if self._needy and (absence := self._training.absence):
+            self.check()
+            names -= self._needy
+            left_out = ", ".join(["the entropies", *(name for name in EMBED if name not in names)])
+            say_once(
+                f"--metrics all leaves out {left_out} and {TOTAL}, which need training data. "
+                f"{absence} --train-task can name other data."
+            )
+        if not names:
+            return None
+        return CurriculumMetrics(names, self._training, vector_source=self._vector_source, weighted=self._weighted)
+
+    def _score_overlap(self, text: str, references: Sequence[str]) -> dict[str, Metric]:
         values = {"accuracy": float(exact_match(text, references))}
         values.update(zip(("precision", "recall", "f1"), precision_recall_f1(text, references), strict=True))
-        for order, name in enumerate(_BLEU, start=1):
+        for name, order in _BLEU_ORDERS.items():
             if name in self.optional:
                 values[name] = sentence_bleu(text, references, order)
-        if not self.optional.isdisjoint(_ROUGE):
+        if not self.optional.isdisjoint(ROUGE):
             from causerie.scoring.rouge import rouge_recalls
 
-            recalls = zip(_ROUGE, rouge_recalls(text, references), strict=True)
+            recalls = zip(ROUGE, rouge_recalls(text, references), strict=True)
             values.update((name, recall) for name, recall in recalls if name in self.optional)
         metrics: dict[str, Metric] = {name: Mean(value) for name, value in values.items()}
-        for name in _DISTINCT:
+        for name in DISTINCT:
             if name in self.optional:
                 distinct = Distinct(ngrams(normalise(text).split(), int(name[-1])))
                 metrics[name] = distinct if name.startswith("inter") else Mean(distinct.value())

@@ -40,10 +40,8 @@ def read_vector_file(path: Path, wanted: Container[str]) -> tuple[list[str], np.
         found += 1
         spelling, _, rest = line.replace("\t", " ").strip(" \n").partition(" ")
         word = spelling.lower()
-        if word in rows:
-            keep = word == spelling and word not in settled
-        else:
-            keep = found <= COMMON_WORDS or word in wanted
+        replaces_cased = word == spelling and word not in settled
+        keep = replaces_cased if word in rows else (found <= COMMON_WORDS or word in wanted)
         if not keep and rest.count(" ") == width - 1:
             continue
         fields = rest.split()

@@ -3,11 +3,13 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from causerie.core.errors import UserError, excerpt
+from causerie.core.errors import MissingSplit, UserError, excerpt
 from causerie.core.fingerprint import file_fingerprint
 from causerie.core.notices import recording_notices, say_once
 from causerie.core.options import NoOptions, Options, dump
@@ -16,8 +18,9 @@ from causerie.data.corpus import ABSENT, Corpus
 from causerie.data.corpus_builder import CorpusBuilder
 from causerie.data.sampled_candidates import SampledCorpus
 from causerie.scoring.overlap import normalise
-from causerie.teachers.task import Task
+from causerie.teachers.task import Datatype, Task
 from causerie.teachers.teacher import Teacher
+from causerie.teachers.windowing import windowed
 
 _TUPLE_FIELDS = ("text", "labels", "reward", "label_candidates")
 
@@ -29,6 +32,8 @@ class DialogTeacher(Teacher):
     """
 
     options: Any = NoOptions()
+    is_read_whole = False
+    """Whether its corpus, once loaded, turned out to be all of a file and not one of the task's splits."""
 
     def __init__(self, task: Task, options: Options | None = None) -> None:
         super().__init__(task)
@@ -55,12 +60,22 @@ class DialogTeacher(Teacher):
 
     @cached_property
     def corpus(self) -> Corpus:
-        corpus = self.load_corpus(self.task.datatype.split)
+        corpus = self._load_own_split()
         return self._with_sampled_candidates(corpus) if self.task.marking.sampled_candidates else corpus
 
     @property
     def corpora(self) -> Sequence[Corpus]:
         return [self.corpus]
+
+    def training_corpora(self) -> Sequence[Corpus]:
+        own = self.corpora
+        if self.task.datatype.split == "train" and not self.is_read_whole:
+            return own
+        return [self.teacher_of_split("train")._load_own_split()]
+
+    def teacher_of_split(self, split: str) -> Self:
+        """The same task's teacher for another split, with nothing loaded yet."""
+        return type(self)(replace(self.task, datatype=Datatype(split), whole_file=False), self.options)
 
     def load_corpus(self, split: str) -> Corpus:
         files = self.source_files(split)
@@ -80,6 +95,17 @@ class DialogTeacher(Teacher):
         for text, level in from_array(arrays["notices"]):
             say_once(text, level)
         return Corpus(self.task.name, arrays)
+
+    def _load_own_split(self) -> Corpus:
+        split = self.task.datatype.split
+        corpus = self.load_corpus(split)
+        if self.task.windows.window_turns is None:
+            return corpus
+        held_out = []
+        for other in ("valid", "test") if split == "train" and not self.is_read_whole else ():
+            with suppress(MissingSplit):
+                held_out.append(self.teacher_of_split(other).load_corpus(other))
+        return windowed(corpus, self.task, held_out, "all" if self.is_read_whole else split)
 
     def _with_sampled_candidates(self, corpus: Corpus) -> Corpus:
         count, seed = self.task.marking.sampled_candidates, self.task.marking.candidate_seed

@@ -5,30 +5,38 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from causerie.core.batch import Batch, Column, Replies
+from causerie.core.errors import UserError
 from causerie.core.metrics import Metric, MetricBag, Report, Sum, aggregate, as_metric
+from causerie.core.notices import say_once
 from causerie.core.stateful import State
-from causerie.scoring.scorer import Scorer
-from causerie.teachers.task import MarkingOptions
+from causerie.scoring.selection import TOTAL, names_total
+from causerie.scoring.total import total_metrics
+from causerie.teachers.task import Task
 
 # Columns wait unread, and so on their device, for at most this many batches.
 _MOST_UNREAD = 256
 
 
 class Markbook:
-    def __init__(self, tasks: Sequence[str], options: MarkingOptions) -> None:
+    def __init__(self, tasks: Sequence[str], asked: Task) -> None:
+        """`asked` says how to mark."""
         self._tasks = tasks
-        self._micro = options.aggregate_micro
-        self._scorer = Scorer(options.metrics)
+        self._asked = asked
+        self._scorer = asked.scorer()
+        self._total_unchecked = TOTAL in self._scorer.optional
         self._bags = [MetricBag() for _ in tasks]
         self._unread: list[tuple[np.ndarray, Mapping[str, Column]]] = []
 
     def mark(self, batch: Batch, replies: Replies, labelled: Sequence[bool]) -> list[dict[str, Metric]]:
         """Enter a batch's marks, and give each row's own, apart from those that the agent brought."""
+        if self._total_unchecked and batch.wants_text and not batch.training and any(labelled):
+            self._check_total(replies)
         marks: list[dict[str, Metric]] = []
         for index, (row, reply) in enumerate(zip(batch.rows, replies.fields, strict=True)):
             own: dict[str, Metric] = {"exs": Sum(1)} if labelled[index] else {}
             if reply and labelled[index]:
-                own |= self._scorer.score(reply, batch.messages[index].answers)
+                message = batch.messages[index]
+                own |= self._scorer.score(reply, message.answers, message.text)
             brought = {name: as_metric(value) for name, value in reply.get("metrics", {}).items()}
             for name, metric in (brought | own).items():
                 self._bags[row.task].add(name, metric)
@@ -40,7 +48,10 @@ class Markbook:
 
     def report(self) -> Report:
         self._read_columns()
-        return aggregate(dict(zip(self._tasks, self._bags, strict=True)), micro=self._micro)
+        report = aggregate(dict(zip(self._tasks, self._bags, strict=True)), micro=self._asked.marking.aggregate_micro)
+        if TOTAL in self._scorer.optional:
+            report |= total_metrics(report, self._tasks, self._asked.label_truncate)
+        return report
 
     def clear(self) -> None:
         self._bags = [MetricBag() for _ in self._tasks]
@@ -53,6 +64,19 @@ class Markbook:
     def load_state_dict(self, state: State) -> None:
         for task, bag in zip(self._tasks, self._bags, strict=True):
             bag.load_state_dict(state[task])
+
+    def _check_total(self, replies: Replies) -> None:
+        """Only an agent's first replies show what it gives. A group of metrics makes do without the total."""
+        self._total_unchecked = False
+        if not ("ppl" in replies.columns or any("ppl" in reply.get("metrics", {}) for reply in replies.fields)):
+            lack, fix = "a perplexity, which this model does not report", "Use a generator, or drop the metric."
+        elif all(reply.get("text") is None for reply in replies.fields):
+            lack, fix = "replies, and this model writes none", "Use --skip-generation false, or drop the metric."
+        else:
+            return
+        if names_total(self._asked.marking.metrics):
+            raise UserError(f"--metrics {TOTAL} needs {lack}. {fix}")
+        say_once(f"{TOTAL} is left out: it needs {lack}.")
 
     def _read_columns(self) -> None:
         """Batch by batch, so that the sums do not depend on when they are read."""

@@ -28,13 +28,16 @@ class MultiTaskTeacher(Teacher):
         weights = self._weights or [len(corpus) for corpus in self.corpora]
         return [weight / sum(weights) for weight in weights]
 
+    def training_corpora(self) -> Sequence[Corpus]:
+        return [corpus for teacher in self.teachers for corpus in teacher.training_corpora()]
+
     def receive_metrics(self, report: Report) -> None:
         for teacher in self.teachers:
             teacher.receive_metrics(report)
 
     def report(self) -> Report:
         report = super().report()
-        if self._endless and "exs" in report:
+        if self._endless and "exs" in report and len(self.corpora) > 1:
             for corpus in self.corpora:
                 report[f"{corpus.name}/share"] = report.get(f"{corpus.name}/exs", 0) / report["exs"]
         return report

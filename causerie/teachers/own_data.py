@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -72,11 +72,21 @@ class OwnDataTeacher(DialogTeacher):
             split, list(marked), lambda name: whole.select(np.flatnonzero(marks == _MARKS.index(name)))
         )
 
+    def teacher_of_split(self, split: str) -> Self:
+        teacher = super().teacher_of_split(split)
+        if self.is_read_whole and not list(teacher.given_splits()):
+            raise MissingSplit(
+                f"{self.source_name} is read whole, so it has no {split} part; with --datatype it is split as in "
+                "train_model."
+            )
+        return teacher
+
     def part_of_lone_source(self, split: str, whole: Corpus) -> Corpus:
         if self.task.whole_file:
             if split == "test":
                 raise MissingSplit(f"{self.source_name} is the validation data, so it cannot be the test data too.")
             self.refuse_split_options("is read whole here")
+            self.is_read_whole = True
             return whole
         if self.options.splitting.valid_from_train:
             raise UserError(f"--valid-from-train does nothing: {self.source_name} has no splits of its own. Drop it.")

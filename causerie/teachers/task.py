@@ -1,7 +1,7 @@
 """What is asked of a teacher: which task, which split, and how replies are marked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,8 +9,11 @@ import platformdirs
 
 from causerie.core.errors import UserError, did_you_mean
 from causerie.core.options import RunOptions, option
-from causerie.scoring.scorer import select_metrics
+from causerie.data.corpus import Corpus
+from causerie.scoring.scorer import Scorer
+from causerie.scoring.selection import GROUPS, select_metrics
 from causerie.scoring.word_vectors import FITTED
+from causerie.teachers.training_text import TrainingText
 
 SPLITS = ("train", "valid", "test")
 
@@ -37,6 +40,17 @@ class Datatype:
         return self.split == "train" and not self.evalmode
 
 
+class WindowOptions(RunOptions):
+    """Sliding windows"""
+
+    window_turns: int | None = option(
+        None, minimum=1, help="Cut dialogs into lower-cased one-turn episodes with this many turns of context."
+    )
+    window_stride: int = option(
+        1, minimum=1, needs=("window_turns", None), help="Turns from the start of one window to that of the next."
+    )
+
+
 class TaskOptions(RunOptions):
     """Tasks"""
 
@@ -44,6 +58,7 @@ class TaskOptions(RunOptions):
     datapath: str | None = option(
         None, "-dp", help="Folder of the standard tasks' data. Default: $CAUSERIE_DATAPATH, or the user's data folder."
     )
+    windows: WindowOptions = WindowOptions()
 
     @property
     def data_folder(self) -> Path:
@@ -63,7 +78,7 @@ class MarkingOptions(RunOptions):
     """Metrics"""
 
     metrics: tuple[str, ...] = option(
-        ("default",), "-mcs", help="Names and groups to add to the standard ones: default, bleu, rouge, distinct, all."
+        ("default",), "-mcs", help=f"Names and groups to add to the standard ones: {', '.join(GROUPS)}."
     )
     aggregate_micro: bool = option(False, "-micro", help="Pool the tasks' examples, in place of averaging the tasks.")
     word_vectors: str = option(
@@ -72,6 +87,7 @@ class MarkingOptions(RunOptions):
         "--eval-embedding-type",
         help="fitted (on the training text), a GloVe, fastText or word2vec text file, or hf:NAME for a model's.",
     )
+    arora_weighting: bool = option(True, help="In embed_avg and embed_coh, weigh words by their rarity in training.")
     sampled_candidates: int | None = option(
         None, minimum=2, help="Give each example this many candidates: its label, and other replies of its split."
     )
@@ -79,6 +95,14 @@ class MarkingOptions(RunOptions):
 
     def check(self) -> None:
         select_metrics(self.metrics)
+
+
+class TrainingTextOptions(RunOptions):
+    """Metrics"""
+
+    train_task: str | None = option(
+        None, help="Tasks whose training data gives word frequencies and fitted vectors. Default: those of --task."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +116,19 @@ class Task:
     """Whether a lone file is read entirely, because nobody asked for a part of it."""
     datapath: Path = Path()
     marking: MarkingOptions = field(default_factory=MarkingOptions)
+    windows: WindowOptions = field(default_factory=WindowOptions)
+    training_text: TrainingText = field(default_factory=TrainingText, compare=False)
+    """Shared by all the teachers of a run."""
+    label_truncate: int | None = None
+    """The agent's, against which `total_metric` measures the length of replies."""
+    held_out: Callable[[], Sequence[Corpus]] = field(default=tuple, compare=False)
+    """Loads the run's validation and test data where other tasks give it, to keep it out of training windows."""
+
+    def scorer(self) -> Scorer:
+        marking = self.marking
+        return Scorer(
+            marking.metrics, self.training_text, vector_source=marking.word_vectors, weighted=marking.arora_weighting
+        )
 
     def choose_variant(self, *known: str) -> str:
         """The variant among `known`, whose first is the default. As in ParlAI, SelfRevised is self_revised."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from causerie.core.batch import Batch, Replies, Row
-from causerie.core.errors import UserError
+from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import derive_seed, fingerprint
 from causerie.core.message import Message
 from causerie.core.metrics import Metric, Report
@@ -18,6 +18,7 @@ from causerie.core.notices import warn_once
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import BatchPlan, Packing, Stream, sweep
 from causerie.data.corpus import Corpus
+from causerie.scoring.word_vectors import FITTED
 from causerie.teachers.markbook import Markbook
 from causerie.teachers.task import Task
 
@@ -56,7 +57,15 @@ class Teacher(ABC):
         """Equal for teachers that give the same model the same marks."""
         marking = self.task.marking
         sample = [marking.sampled_candidates, marking.candidate_seed] if marking.sampled_candidates else []
-        return fingerprint([corpus.fingerprint for corpus in self.corpora], *sample)
+        vectors = [marking.word_vectors, marking.arora_weighting]
+        chosen_vectors = [] if vectors == [FITTED, True] else vectors
+        return fingerprint([corpus.fingerprint for corpus in self.corpora], *sample, *chosen_vectors)
+
+    def training_corpora(self) -> Sequence[Corpus]:
+        """The training split of the same tasks. Raises `MissingSplit` if one of them has none."""
+        if self.task.datatype.split != "train":
+            raise MissingSplit(f"{self.task.name} has no train data.")
+        return self.corpora
 
     def num_examples(self) -> int:
         return sum(map(len, self.corpora))
@@ -93,6 +102,10 @@ class Teacher(ABC):
 
     def receive_metrics(self, report: Report) -> None:  # noqa: B027
         """Called on the training teacher after each validation."""
+
+    def describe(self) -> dict[str, Any]:
+        """What a run's statistics should say of its training teacher."""
+        return {}
 
     def write_readable_copies(self, model_file: Path) -> None:  # noqa: B027
         """Write whatever people may want to read beside a saved model."""
@@ -159,7 +172,7 @@ class Teacher(ABC):
 
     @cached_property
     def _markbook(self) -> Markbook:
-        return Markbook([corpus.name for corpus in self.corpora], self.task.marking)
+        return Markbook([corpus.name for corpus in self.corpora], self.task)
 
     @cached_property
     def _packings(self) -> list[Packing]:

@@ -35,7 +35,7 @@ _LOW_COVERAGE = 0.7
 class TrainingText:
     """One run's training data, as its metrics need it. Nothing is read before it is asked for, and nothing twice."""
 
-    def __init__(self, load: Callable[[], Sequence[Corpus]]) -> None:
+    def __init__(self, load: Callable[[], Sequence[Corpus]] | None = None) -> None:
         """`load` raises `MissingSplit` if there is no training data."""
         self._load = load
         self.vectors_used: dict[str, WordVectors] = {}
@@ -67,6 +67,8 @@ class TrainingText:
 
     @cached_property
     def _loaded(self) -> tuple[Sequence[Corpus], str | None]:
+        if self._load is None:
+            return (), "This teacher was given none; create_teacher finds a task's."
         try:
             return self._load(), None
         except MissingSplit as absence:

@@ -8,13 +8,20 @@ from hypothesis import strategies as st
 from causerie.core.errors import UserError
 from causerie.scoring.definitions import definitions_for
 from causerie.scoring.overlap import normalise, sentence_bleu
-from causerie.scoring.scorer import ALWAYS_ON, GROUPS, Scorer, select_metrics
+from causerie.scoring.scorer import Scorer, uses_word_vectors
+from causerie.scoring.selection import ALWAYS_ON, GROUPS, select_metrics
+from causerie.teachers.training_text import TrainingText
 
 sentences = st.lists(st.sampled_from(["cat", "dog", "sat", "ran", "The", "on", "!"]), max_size=9).map(" ".join)
 
 
+def scorer(*names):
+    return Scorer(names, TrainingText())
+
+
 def scores(text, *references):
-    return {name: metric.value() for name, metric in Scorer(["all"]).score({"text": text}, references).items()}
+    marks = scorer("bleu", "rouge", "distinct").score({"text": text}, references)
+    return {name: metric.value() for name, metric in marks.items()}
 
 
 def test_every_metric_equals_parlais(parlai_reference):
@@ -48,7 +55,7 @@ def test_rouge_stems_and_only_rouge_l_minds_order():
 
 
 def test_distinct_within_and_between_replies():
-    first, second = (Scorer(["distinct"]).score({"text": text}, ["x"]) for text in ("go go go now", "go home"))
+    first, second = (scorer("distinct").score({"text": text}, ["x"]) for text in ("go go go now", "go home"))
     assert (first["intradistinct-1"] + second["intradistinct-1"]).value() == (2 / 4 + 1) / 2
     assert (first["interdistinct-1"] + second["interdistinct-1"]).value() == 3 / 6
     assert (first["interdistinct-2"] + second["interdistinct-2"]).value() == 3 / 4
@@ -56,7 +63,7 @@ def test_distinct_within_and_between_replies():
 
 @pytest.mark.parametrize(("rank", "hits"), [(1, [1, 1, 1, 1]), (5, [0, 1, 1, 1]), (6, [0, 0, 1, 1]), (101, [0] * 4)])
 def test_hits_at_k(rank, hits):
-    marks = Scorer().score({"text_candidates": ["wrong"] * (rank - 1) + ["Right!"]}, ["right"])
+    marks = scorer().score({"text_candidates": ["wrong"] * (rank - 1) + ["Right!"]}, ["right"])
     assert {name: mark.value() for name, mark in marks.items()} == {
         f"hits@{k}": hit for k, hit in zip((1, 5, 10, 100), hits, strict=True)
     }
@@ -83,9 +90,22 @@ def test_any_text_scores_between_zero_and_one(reply, reference):
 def test_metrics_are_chosen_by_name_and_group():
     assert select_metrics(["default"]) == {"bleu-4"}
     assert select_metrics(["bleu", "ROUGE-l", "ppl"]) == {"bleu-1", "bleu-2", "bleu-3", "bleu-4", "rouge_L"}
-    assert set(Scorer(["rouge_2"]).score({"text": "x"}, ["x"])) == {"accuracy", "precision", "recall", "f1", "rouge_2"}
+    assert set(scorer("rouge_2").score({"text": "x"}, ["x"])) == {"accuracy", "precision", "recall", "f1", "rouge_2"}
     with pytest.raises(UserError, match=r"--metrics has no 'roug'.*Did you mean rouge"):
         select_metrics(["roug"])
+
+
+def test_the_total_brings_its_parts_and_nothing_else():
+    parts = {f"dist_{n}_ratio" for n in "123"} | {f"intra_dist_{n}" for n in "123"} | {"response_length"}
+    parts |= {f"word_entropy_{n}" for n in ("uni", "bi", "tri")}
+    parts |= {f"embed_{kind}" for kind in ("avg", "greedy", "extrema", "coh")}
+    assert select_metrics(["total_metric"]) == {"total_metric", *parts}
+    assert select_metrics(["total_metric"]) < select_metrics(["curriculum"]) < select_metrics(["all"])
+
+
+def test_which_metrics_use_word_vectors():
+    assert all(uses_word_vectors([name]) for name in ("all", "curriculum", "total_metric", "human_embed_coh"))
+    assert not uses_word_vectors(["default", "rouge", "dist", "entropy", "response_length"])
 
 
 def test_every_metric_is_defined():

@@ -1,7 +1,9 @@
 """`causerie display_model`"""
 
 from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order
+from causerie.core.errors import UserError
 from causerie.core.options import option
+from causerie.scoring.selection import TOTAL, names_total
 from causerie.teachers.task import MarkingOptions
 from causerie.worlds.display import ExchangePrinter
 from causerie.worlds.transcript import Exchange
@@ -17,6 +19,8 @@ class DisplayModel(EvaluationCommand):
     def resolve(self) -> None:
         super().resolve()
         self.refuse_idle(MarkingOptions(), "here, as there is no report. Use eval_model.", "aggregate_micro")
+        if names_total(self.options.marking.metrics):
+            raise UserError(f"--metrics {TOTAL} belongs to a whole report, and there is none here. Use eval_model.")
         if not (self.options.view.verbose or "metrics" in self.options.view.fields):
             self.refuse_idle(MarkingOptions(), "unless they are shown. Add --display-add-fields metrics.")
 

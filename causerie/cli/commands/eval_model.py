@@ -15,6 +15,7 @@ from causerie.runtime.files import prepare_output, write_json
 from causerie.scoring.definitions import definitions_for
 from causerie.teachers.task import MarkingOptions
 from causerie.teachers.teacher import Teacher
+from causerie.teachers.training_text import TrainingText
 from causerie.train.options import TensorBoardOptions
 from causerie.train.reporters import TensorBoardReporter
 from causerie.train.triggers import Counters
@@ -100,12 +101,22 @@ class EvalModel(EvaluationCommand):
             "data_fingerprints": {corpus.name: corpus.fingerprint for corpus in teacher.corpora},
             "aggregation": "micro" if self.options.marking.aggregate_micro else "macro",
             **({"candidates": self._sample_in_words()} if self.options.marking.sampled_candidates else {}),
+            **_what_metrics_read(teacher.task.training_text),
             "metric_definitions": definitions_for(report),
         }
 
     def _sample_in_words(self) -> str:
         marking = self.options.marking
         return f"sampled, {marking.sampled_candidates} for each example with --candidate-seed {marking.candidate_seed}"
+
+
+def _what_metrics_read(training: TrainingText) -> dict[str, Any]:
+    read: dict[str, Any] = {}
+    if training.was_used:
+        read["training_data_fingerprints"] = {corpus.name: corpus.fingerprint for corpus in training.corpora}
+    for vectors in training.vectors_used.values():
+        read |= {"word_vectors_description": vectors.description, "word_vectors_fingerprint": vectors.fingerprint}
+    return read
 
 
 def _progress_lines(period: float) -> Watcher:
