@@ -158,6 +158,17 @@ def test_a_curriculum_gets_its_panels_from_the_checkpoint(write):
     assert legend(figure.axes[-1]) == ["_easy", r"data/\$a^\$.txt/relatedness"]
 
 
+def test_a_real_curriculum_is_drawn_update_by_update(write):
+    table = write("t.csv", "q,a,up,down\n" + "".join(f"q{row},a{row},{row},{-row}\n" for row in range(20)))
+    curriculum = {"keep_fields": "up,down", "curriculum": "up,down", "curriculum_policy": "uniform"}
+    TrainModel.main(**SHORT_RUN, **curriculum, task=table, max_train_steps=6, update_freq=2, model_file="m")
+    panels = drawn(Plot.main(model_file="m", x_axis="examples"))
+    examples = [8 * step for step in range(1, 7)]
+    assert panels["choice probabilities"]["down choice"] == [[seen, 0.5] for seen in examples]
+    sizes = np.loadtxt("m.checkpoint.teacher.pool_sizes", skiprows=1)[:, 0]
+    assert panels["pool sizes"]["up choice"] == np.column_stack([examples, sizes]).tolist()
+
+
 def test_updates_are_placed_between_reports_as_far_as_the_run_is_recorded(write):
     invent("m", [2, 1], train_steps=22, train_time=10)
     write("m.teacher.pool_sizes", "only\n" + "".join(f"{step}\n" for step in range(1, 26)))
