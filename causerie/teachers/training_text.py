@@ -183,7 +183,7 @@ def _key(training: Sequence[Corpus]) -> list[Any]:
 @cache
 def _code_fingerprint() -> list[str]:
     """In a source checkout, the code changes while the version stays."""
-    return [file_fingerprint(path) for path in (__file__, *sorted(Path(scoring.__file__).parent.glob("*.py")))]
+    return [file_fingerprint(path) for path in (Path(__file__), *sorted(Path(scoring.__file__).parent.glob("*.py")))]
 
 
 def _stamp(path: Path) -> list[Any]:
