@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -66,6 +66,20 @@ class GeneratorOptions(RunOptions):
     device: DeviceOptions = DeviceOptions()
 
 
+class Scores(NamedTuple):
+    """How well a network predicts a batch's labels. The last two fields are those of `Loss`."""
+
+    tokens: TokenLosses
+    columns: dict[str, Column]
+    penalty: Tensor | None = None
+    side_inputs: Any = None
+
+
+def seed_of(batch: Batch) -> int:
+    """A chat brings no seed, so its replies vary."""
+    return random.getrandbits(63) if batch.seed is None else batch.seed
+
+
 class GeneratorAgent(TrainableAgent):
     options: GeneratorOptions = GeneratorOptions()
     network: GeneratorNetwork[Any]
@@ -117,11 +131,11 @@ class GeneratorAgent(TrainableAgent):
 
     def loss(self, batch: Batch) -> Loss:
         self.network.train()
-        examples = self.vectorizer.examples(batch)
+        examples = self._examples(batch)
         with self.placement.autocast():
-            tokens, columns = self._score_labels(examples)
-        replies = self._replies(examples, [{} for _ in examples], columns)
-        return Loss(tokens.total, replies.label_tokens, replace(replies, token_margins=tokens.margins))
+            tokens, columns, penalty, side_inputs = self._score_labels(examples)
+        replies = replace(self._replies(examples, [{} for _ in examples], columns), token_margins=tokens.margins)
+        return Loss(tokens.total, replies.label_tokens, replies, penalty, side_inputs)
 
     def act(self) -> Message:
         lay_out_for_one_row(self.network.head.weight)
@@ -132,14 +146,14 @@ class GeneratorAgent(TrainableAgent):
             return self._act_in_turn(batch)
         if self.network.training:
             self.network.eval()
-        examples = self.vectorizer.examples(batch)
+        examples = self._examples(batch)
         fields: list[dict[str, Any]] = [{} for _ in examples]
         columns: dict[str, Column] = {}
         skip = self.options.skip_generation
         generate = batch.wants_text if skip is None else not skip
         with torch.inference_mode(), self.placement.autocast():
             if any(len(example.label) for example in examples):
-                columns |= self._score_labels(examples)[1]
+                columns |= self._score_labels(examples).columns
             if self.options.rank_candidates or generate:
                 memory = self._encode(examples)
             if generate:
@@ -175,8 +189,14 @@ class GeneratorAgent(TrainableAgent):
     def _pack(self, sequences: Sequence[np.ndarray], *, fill: bool = False) -> Packed:
         return Packed.of(sequences, self.placement.device, fill=fill)
 
+    def _examples(self, batch: Batch) -> list[Example]:
+        return self.vectorizer.examples(batch)
+
+    def _pack_contexts(self, examples: Sequence[Example]) -> Packed:
+        return self._pack([example.context for example in examples], fill=True)
+
     def _encode(self, examples: Sequence[Example]) -> Any:
-        return self.network.encode(self._pack([example.context for example in examples], fill=True))
+        return self.network.encode(self._pack_contexts(examples))
 
     def _label_states(self, examples: Sequence[Example], labels: Packed) -> Tensor:
         """The (tokens, hidden) states that predict `labels`."""
@@ -185,19 +205,23 @@ class GeneratorAgent(TrainableAgent):
     def _context_tokens(self, examples: Sequence[Example]) -> int:
         return sum(len(example.context) for example in examples)
 
-    def _score_labels(self, examples: Sequence[Example]) -> tuple[TokenLosses, dict[str, Column]]:
+    def _score_labels(self, examples: Sequence[Example]) -> Scores:
         labels = self._pack([example.label for example in examples])
+        return self._score_states(self._label_states(examples, labels), labels)
+
+    def _score_states(self, states: Tensor, labels: Packed) -> Scores:
         # A label may spell out the padding or start token, which a network can never say.
         targets = labels.tokens.masked_fill(labels.tokens < END, UNKNOWN)
-        tokens = self.network.head.cross_entropy(self._label_states(examples, labels), targets)
+        tokens = self.network.head.cross_entropy(states, targets)
         row_losses, row_hits = labels.sum_rows(tokens.losses), labels.sum_rows(tokens.correct.float())
         has_label = labels.lengths.clamp(max=1)
-        return tokens, {
+        columns = {
             "loss": Column(row_losses, labels.lengths),
             "ppl": Column(row_losses, labels.lengths, Perplexity),
             "token_acc": Column(row_hits, labels.lengths),
             "token_em": Column((row_hits == labels.mask.sum(1)) & labels.mask[:, 0], has_label),
         }
+        return Scores(tokens, columns)
 
     def _generate(
         self, batch: Batch, examples: Sequence[Example], memory: Any, fields: Sequence[dict[str, Any]]
@@ -205,7 +229,7 @@ class GeneratorAgent(TrainableAgent):
         decoding = self.options.decoding
         requests = [Request() for _ in examples]
         if decoding.samples:
-            seed = random.getrandbits(63) if batch.seed is None else batch.seed
+            seed = seed_of(batch)
             requests = [Request(derive_seed(seed, *row)) for row in batch.rows]
         if decoding.context_block_ngram:
             whole = decoding.block_full_context

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import torch
-
 from causerie.agents.encoder_decoder import EncoderDecoderAgent, EncoderDecoderOptions
-from causerie.data.tokenizers.base import RESERVED
+from causerie.agents.frequencies import start_from_frequencies
 from causerie.models.options import Seq2seqShape
 from causerie.models.seq2seq import Seq2seq
 
@@ -31,9 +29,5 @@ class Seq2seqAgent(EncoderDecoderAgent):
 
     def build_network(self) -> Seq2seq:
         network = Seq2seq(self.options.shape, len(self.tokenizer))
-        # Starting from the tokens' frequencies saves the hundreds of updates that learning them would take.
-        counts = torch.tensor([1 if token in RESERVED else count for token, count in self.tokenizer.counts.items()])
-        counts[self.tokenizer.ids["__end__"]] = counts.max()
-        with torch.no_grad():
-            network.output_bias.copy_((counts + 1).log() - (counts + 1).log().mean())
+        start_from_frequencies(network.output_bias, self.tokenizer)
         return network

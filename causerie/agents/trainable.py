@@ -1,7 +1,8 @@
 """Agents whose weights are learnt by gradient descent. The world, not the agent, makes the updates."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from causerie.agents.agent import BatchAgent
 from causerie.core.batch import Batch, Replies
 from causerie.runtime.device import Placement
+from causerie.runtime.options import OptimizerOptions
 
 
 class Loss(NamedTuple):
@@ -18,6 +20,26 @@ class Loss(NamedTuple):
     """How many things were summed, such as label tokens."""
     replies: Replies
     """Detached values for each row, for the teacher and the report."""
+    penalty: Tensor | None = None
+    """A further term, summed over the batch, that is averaged over examples and not over targets."""
+    side_inputs: Any = None
+    """What the agent's side objectives need to know of this batch, detached."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideObjective:
+    """Something else to minimise after each update, such as a critic's loss, with an optimiser of its own."""
+
+    name: str
+    module: nn.Module
+    """The part of the agent's network that it trains. No other part gets its gradient."""
+    loss: Callable[[Any], Tensor]
+    """From a `Loss.side_inputs` to a sum over that batch's examples."""
+    optimizer: OptimizerOptions
+    rate_flag: str
+    """The flag to lower should it diverge."""
+    repeats: int = 1
+    """Steps for each update."""
 
 
 class TrainableAgent(BatchAgent):
@@ -25,10 +47,17 @@ class TrainableAgent(BatchAgent):
     placement: Placement
     needs_training = True
     training_defaults: ClassVar[Mapping[str, Any]] = {"validation_metric": "loss"}
+    updates = 0
+    """How many updates the run has made, those before a resume included. The world sets it before each batch."""
 
     @abstractmethod
-    def loss(self, batch: Batch) -> Loss: ...
+    def loss(self, batch: Batch) -> Loss:
+        """Changes no weight and counts nothing, so it may be asked of any batch. Running statistics may move."""
 
     def count_targets(self, batch: Batch) -> int:
         """The `targets` that `loss` will give, known beforehand so that split batches are weighted exactly."""
         return len(batch)
+
+    def side_objectives(self) -> Sequence[SideObjective]:
+        """In the order in which they take their steps."""
+        return ()

@@ -38,6 +38,8 @@ class Example:
     framed: FramedStore
     row: int
     label_choice: int
+    seed: int = 0
+    """For an agent that draws something of its own for each example."""
 
 
 class Vectorizer:

@@ -29,6 +29,50 @@ class Seq2seqShape(Options):
     input_dropout: float = option(0.0, "-idr", help="Share of context tokens made unknown.", **_PROBABILITY)
 
 
+class CvaeShape(Seq2seqShape):
+    """CVAE network"""
+
+    latent_size: int = option(32, minimum=1, help="Width of z.")
+    bow_size: int = option(128, minimum=1, help="Width of the hidden layer that predicts a reply's bag of words.")
+
+
+class HredShape(Options):
+    """HRED network"""
+
+    scope = Scope.ARCHITECTURE
+
+    rnn_class: Literal["lstm", "gru", "rnn"] = option("lstm", "-rnn", help="The recurrent cell.")
+    layers: int = option(1, "--numlayers", "-nl", minimum=1, help="Layers in the utterance encoder.")
+    hidden_size: int = option(
+        192, "--hiddensize", "-hs", minimum=1, help="Width of the context's state, and of each direction's."
+    )
+    embedding_size: int = option(192, "--embeddingsize", "-esz", minimum=1, help="Width of token embeddings.")
+    lookup_table: Literal["enc_dec", "all"] = option(
+        "all", "--lookuptable", "-lt", help="Encoder and decoder share their embeddings; with all, the output too."
+    )
+    dropout: float = option(0.1, "-dr", help="Dropout on embeddings, between layers and on the output.", **_PROBABILITY)
+    utterance_dropout: float | None = option(
+        None, help="Dropout on the utterances' vectors. Default: as --dropout.", **_PROBABILITY
+    )
+
+
+class DialogWaeShape(HredShape):
+    """DialogWAE network"""
+
+    latent_size: int = option(32, minimum=1, help="Width of z, and of the layers that make it.")
+    critic_size: int = option(128, minimum=1, help="Width of the critic's two hidden layers.")
+    gmp: bool = option(False, help="Make the prior a mixture of Gaussians.")
+    prior_components: int = option(3, minimum=2, needs=("gmp", None), help="Gaussians in that mixture.")
+    gumbel_temperature: float = option(
+        0.1,
+        "--gumbel-temp",
+        above=0,
+        scope=Scope.MODEL,
+        needs=("gmp", None),
+        help="Temperature of the softmax through which the choice of a Gaussian learns.",
+    )
+
+
 class TransformerShape(Options):
     """Transformer network"""
 

@@ -1,69 +1,16 @@
-"""A recurrent encoder and decoder, with Luong's attention applied after the recurrence.
-
-Attention does not feed back into the decoder, which can therefore read a whole label in one call.
-"""
-
-from typing import NamedTuple
+"""A recurrent encoder that reads the whole context as one sequence, and a decoder that attends to it."""
 
 import torch
 from torch import Tensor, nn
 
-from causerie.core.reserved import PAD, START, UNKNOWN
-from causerie.models.dropout import Dropout
-from causerie.models.head import Head, embed
-from causerie.models.linear import Linear, linear
-from causerie.models.network import DecodingState, GeneratorNetwork
+from causerie.core.reserved import UNKNOWN
 from causerie.models.options import Seq2seqShape
 from causerie.models.packed import Packed
-from causerie.models.recurrent import CELLS, RecurrentState, advance, read_padded
-
-# Wide enough to drive the gates as inputs, yet narrow enough for calm first logits as output weights.
-_EMBEDDING_SPREAD = 0.3
+from causerie.models.recurrent import CELLS, RecurrentState, read_padded
+from causerie.models.recurrent_generator import LuongAttention, RecurrentGenerator, RecurrentMemory
 
 
-class RecurrentMemory(NamedTuple):
-    outputs: Tensor
-    """(batch, time, hidden * directions)"""
-    keys: Tensor
-    """What attention compares with: the outputs, or their projection."""
-    mask: Tensor
-    state: RecurrentState
-
-    def select(self, rows: Tensor) -> "RecurrentMemory":
-        state = tuple(part[:, rows] for part in self.state)
-        return RecurrentMemory(self.outputs[rows], self.keys[rows], self.mask[rows], state)
-
-
-class LuongAttention(nn.Module):
-    def __init__(self, kind: str, hidden_size: int, directions: int) -> None:
-        super().__init__()
-        self.kind = kind
-        self.directions = directions
-        context_size = hidden_size * directions
-        self.combine = Linear(context_size + hidden_size, hidden_size, bias=False)
-        if kind == "general":
-            self.compare = Linear(hidden_size, context_size, bias=False)
-        elif kind == "concat":
-            self.compare = Linear(context_size + hidden_size, hidden_size, bias=False)
-            self.score = Linear(hidden_size, 1, bias=False)
-
-    def keys(self, outputs: Tensor) -> Tensor:
-        if self.kind != "concat":
-            return outputs
-        return linear(outputs, self.compare.weight[:, : outputs.shape[-1]].contiguous())
-
-    def forward(self, queries: Tensor, memory: RecurrentMemory) -> Tensor:
-        """(batch, queries, hidden) to what each query finds, (batch, queries, hidden * directions)."""
-        if self.kind == "concat":
-            queries = linear(queries, self.compare.weight[:, -queries.shape[-1] :].contiguous())
-            scores = self.score(torch.tanh(memory.keys[:, None] + queries[:, :, None]))[..., 0]
-        else:
-            queries = self.compare(queries) if self.kind == "general" else queries.repeat(1, 1, self.directions)
-            scores = queries @ memory.keys.transpose(1, 2)
-        return scores.masked_fill(~memory.mask[:, None], -torch.inf).softmax(-1) @ memory.outputs
-
-
-class Seq2seq(GeneratorNetwork[RecurrentMemory]):
+class Seq2seq(RecurrentGenerator):
     def __init__(self, shape: Seq2seqShape, vocabulary_size: int) -> None:
         super().__init__()
         self.shape = shape
@@ -80,66 +27,19 @@ class Seq2seq(GeneratorNetwork[RecurrentMemory]):
         self.attention = (
             None if shape.attention == "none" else LuongAttention(shape.attention, hidden, 1 + shape.bidirectional)
         )
-        self.to_embedding = nn.Identity() if hidden == width else Linear(hidden, width)
-        self.output_weight = (
-            self.decoder_embeddings.weight
-            if sharing in ("dec_out", "all")
-            else nn.Parameter(torch.empty(vocabulary_size, width))
-        )
-        self.output_bias = nn.Parameter(torch.zeros(vocabulary_size))
-        self.dropout = Dropout(shape.dropout)
-        for table in (self.encoder_embeddings.weight, self.decoder_embeddings.weight, self.output_weight):
-            nn.init.normal_(table, std=_EMBEDDING_SPREAD)
+        self._add_output_layer(width, shape.dropout, tied=sharing in ("dec_out", "all"))
 
-    @property
-    def head(self) -> Head:
-        return Head(self.output_weight, self.output_bias, banned=PAD)
-
-    def encode(self, contexts: Packed) -> RecurrentMemory:
+    def read(self, contexts: Packed) -> RecurrentMemory:
         tokens = contexts.tokens
         if self.training and self.shape.input_dropout:
             tokens = tokens.masked_fill(torch.rand_like(tokens, dtype=torch.float) < self.shape.input_dropout, UNKNOWN)
-        inputs = contexts.pad(self._embed(self.encoder_embeddings, tokens))
-        outputs, state = read_padded(self.encoder, inputs, contexts.lengths)
-        state = tuple(part.unflatten(0, (self.shape.layers, -1)).sum(1) for part in state)
+        outputs, state = self._run_encoder(contexts, tokens)
         return RecurrentMemory(
             outputs, self.attention.keys(outputs) if self.attention else outputs, contexts.mask, state
         )
 
-    def decode(self, memory: RecurrentMemory, labels: Packed, owners: Tensor | None = None) -> Tensor:
-        if owners is not None:
-            memory = memory.select(owners)
-        inputs = labels.pad(self._embed(self.decoder_embeddings, labels.shifted(START)))
-        outputs, _ = advance(self.decoder, inputs, memory.state)
-        return self.project(labels.unpad(self.consult(outputs, memory)))
-
-    def begin(self, memory: RecurrentMemory, hypotheses: int, max_tokens: int) -> DecodingState:
-        return _RecurrentState(self, memory, hypotheses)
-
-    def _embed(self, table: nn.Embedding, tokens: Tensor) -> Tensor:
-        return self.dropout(embed(table.weight, tokens, tied=table.weight is self.output_weight))
-
-    def consult(self, outputs: Tensor, memory: RecurrentMemory) -> Tensor:
-        """Each of the decoder's (batch, time, hidden) outputs, joined with what it finds in the context."""
-        return torch.cat([outputs, self.attention(outputs, memory)], 2) if self.attention else outputs
-
-    def project(self, consulted: Tensor) -> Tensor:
-        hidden = torch.tanh(self.attention.combine(consulted)) if self.attention else consulted
-        return self.dropout(self.to_embedding(hidden))
-
-
-class _RecurrentState(DecodingState):
-    def __init__(self, network: Seq2seq, memory: RecurrentMemory, hypotheses: int) -> None:
-        self._network = network
-        self._memory = memory
-        self._state = tuple(part.repeat_interleave(hypotheses, 1) for part in memory.state)
-
-    def step(self, tokens: Tensor) -> Tensor:
-        network = self._network
-        outputs, self._state = advance(network.decoder, network.decoder_embeddings(tokens.reshape(-1, 1)), self._state)
-        return network.project(network.consult(outputs.reshape(*tokens.shape, -1), self._memory).flatten(0, 1))
-
-    def select(self, rows: Tensor, dialogs: Tensor | None) -> None:
-        self._state = tuple(part[:, rows] for part in self._state)
-        if dialogs is not None:
-            self._memory = self._memory.select(dialogs)
+    def _run_encoder(self, texts: Packed, tokens: Tensor) -> tuple[Tensor, RecurrentState]:
+        """The outputs, and each layer's final state summed over directions. `tokens` stand in for the texts' own."""
+        inputs = texts.pad(self._embed(self.encoder_embeddings, tokens))
+        outputs, state = read_padded(self.encoder, inputs, texts.lengths)
+        return outputs, tuple(part.unflatten(0, (self.shape.layers, -1)).sum(1) for part in state)

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -19,16 +20,24 @@ log = logging.getLogger(__name__)
 
 
 class Diverged(UserError):
-    def __init__(self, update: int) -> None:
+    def __init__(self, update: int, rate_flags: str = "--learningrate") -> None:
         super().__init__(
             f"Training diverged: the loss or the weights were no longer finite (NaN) at update {update}. The last "
-            "good checkpoint and the best model are intact. Run again with a lower --learningrate."
+            f"good checkpoint and the best model are intact. Run again with a lower {rate_flags}."
         )
 
 
 class Updater:
-    def __init__(self, network: nn.Module, options: OptimizerOptions, placement: Placement) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        options: OptimizerOptions,
+        placement: Placement,
+        diverged: Callable[[int], Diverged] = Diverged,
+    ) -> None:
+        """`diverged` makes the error for the step, counted from 1, at which the numbers stop being finite."""
         self.updates = 0
+        self._diverged = diverged
         self._options = options
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimizer = build_optimizer(network, options)
@@ -40,8 +49,8 @@ class Updater:
         self._metrics = MetricBag()
 
     def backward(self, loss: Tensor) -> None:
-        """Add a loss's gradient to the coming update."""
-        self._scaler.scale(loss).backward()
+        """Add a loss's gradient to the coming update. Weights that belong to another updater alone get none."""
+        self._scaler.scale(loss).backward(inputs=self._parameters)
 
     def step(self, share_done: float | None) -> None:
         """Apply the gradients gathered so far, and clear them."""
@@ -83,14 +92,14 @@ class Updater:
                     self._metrics.add("clip", Mean(norm > self._options.gradient_clip))
             # The loss scaler meets overflows by design and skips those updates, until no scale is left.
             elif not self._scaler.is_enabled() or self._scaler.get_scale() < 1:
-                raise Diverged(update)
+                raise self._diverged(update)
 
     def state_dict(self) -> State:
         """Raises `Diverged` rather than hand over a state that is not worth saving."""
         self._read_norms()
         # The norm overflows long before the weights do, and so would the next forward pass.
         if not nn.utils.get_total_norm(self._parameters).isfinite():
-            raise Diverged(self.updates)
+            raise self._diverged(self.updates)
         return {
             "updates": self.updates,
             "optimizer": self._layout(),

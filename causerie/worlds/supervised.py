@@ -1,9 +1,12 @@
 """Learning from a teacher's labels by gradient descent."""
 
-from causerie.agents.trainable import TrainableAgent
+from collections.abc import Sequence
+from typing import Any
+
+from causerie.agents.trainable import SideObjective, TrainableAgent
 from causerie.core.metrics import Report
 from causerie.core.stateful import Stateful
-from causerie.runtime.updater import Updater
+from causerie.runtime.updater import Diverged, Updater
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.exchange import ExchangeWorld
 from causerie.worlds.world import Progress
@@ -19,33 +22,61 @@ class SupervisedWorld(ExchangeWorld):
         super().__init__(teacher, agent)
         self._updater = updater
         self._parts_of_batch = parts
+        self._sides = [(objective, self._side_updater(objective)) for objective in agent.side_objectives()]
 
     def parley(self) -> Progress:
         with self._throughput.timing():
             self.teacher.share_done = self.share_done
+            self.agent.updates = self._updater.updates
             batch = self.teacher.next_batch()
             assert batch is not None, "a training teacher never runs out"
             pieces = batch.split(self._parts_of_batch)
             # Dividing by the whole batch's count makes the update the same however the batch is split.
             count = self.agent.count_targets(batch) if len(pieces) > 1 else None
+            side_inputs = []
             for piece in pieces:
                 loss = self.agent.loss(piece)
-                self._updater.backward(loss.total / (count or loss.targets))
+                mean = loss.total / (count or loss.targets)
+                self._updater.backward(mean if loss.penalty is None else mean + loss.penalty / len(batch))
                 self._mark(piece, loss.replies)
+                side_inputs.append(loss.side_inputs)
             self._updater.step(self.share_done)
+            self._step_sides(side_inputs, len(batch))
             self._throughput.count_update()
         return Progress(examples=len(batch), batches=len(pieces), updates=1)
 
     def report(self) -> Report:
-        return super().report() | self._updater.report()
+        report = super().report() | self._updater.report()
+        for objective, updater in self._sides:
+            report |= {f"{objective.name}_{key}": value for key, value in updater.report().items()}
+        return report
 
     def reset_metrics(self) -> None:
         super().reset_metrics()
-        self._updater.reset_metrics()
+        for updater in self._updaters().values():
+            updater.reset_metrics()
 
     def receive_metrics(self, report: Report) -> None:
-        self._updater.receive_metrics(report)
+        for updater in self._updaters().values():
+            updater.receive_metrics(report)
         super().receive_metrics(report)
 
     def _parts(self) -> dict[str, Stateful]:
-        return {**super()._parts(), "updater": self._updater}
+        return {**super()._parts(), **self._updaters()}
+
+    def _updaters(self) -> dict[str, Updater]:
+        return {"updater": self._updater, **{f"{side.name}_updater": updater for side, updater in self._sides}}
+
+    def _side_updater(self, objective: SideObjective) -> Updater:
+        def diverged(step: int) -> Diverged:
+            # The main optimiser may be the one at fault, since it has had its turn first.
+            return Diverged(-(-step // objective.repeats), f"--learningrate or {objective.rate_flag}")
+
+        return Updater(objective.module, objective.optimizer, self.agent.placement, diverged)
+
+    def _step_sides(self, inputs_by_piece: Sequence[Any], examples: int) -> None:
+        for objective, updater in self._sides:
+            for _ in range(objective.repeats):
+                for inputs in inputs_by_piece:
+                    updater.backward(objective.loss(inputs) / examples)
+                updater.step(self.share_done)

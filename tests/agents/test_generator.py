@@ -4,7 +4,9 @@ import pytest
 import torch
 
 from causerie import Batch, Dialog, EvalModel, Message, TrainModel, create_agent_from_model_file, create_teacher
-from tests.support.tiny import TINY_MODELS
+from causerie.core.batch import Row
+from causerie.runtime.model_file import read_model
+from tests.support.tiny import LATENT_MODELS, TINY_MODELS
 
 TIMINGS = ("exps", "ltpb", "ltps", "ctpb", "ctps", "tpb", "tps")
 
@@ -41,6 +43,9 @@ def test_a_beam_of_one_is_greedy(tiny_task, model_file, tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"text_truncate": 16}, {"use_reply": "model"}, {"history_size": 2}])
 def test_observe_and_act_give_what_batched_evaluation_gives(options, tiny_task, model_file, tmp_path):
+    if read_model(model_file).model in LATENT_MODELS:
+        # A conversation draws a new z for each reply.
+        options = {**options, "sample_latent": False}
     report, replies = evaluate(tiny_task, model_file, tmp_path, **options)
     teacher, agent = create_teacher(**tiny_task, datatype="valid"), create_agent_from_model_file(model_file, options)
     said = []
@@ -60,12 +65,27 @@ def test_acting_on_labels_changes_no_weight(model_file):
     torch.testing.assert_close(agent.network.state_dict(), before, atol=0, rtol=0)
 
 
+def test_the_loss_of_a_batch_with_a_repeated_row_is_plain_and_changes_no_weight(tiny_task, model_file):
+    agent = create_agent_from_model_file(model_file, dropout=0)
+    before = [weight.clone() for weight in agent.network.parameters()]
+    corpora = create_teacher(**tiny_task, datatype="valid").corpora
+    batch = Batch(corpora, [[Row(0, number)] for number in (1, 4, 1)], training=True, seed=0)
+    loss, again = agent.loss(batch), agent.loss(batch)
+    totals, counts, _ = loss.replies.columns["loss"]
+    assert counts[0] == counts[2] and counts.sum() == loss.targets == len(loss.replies.token_margins)
+    torch.testing.assert_close(totals.sum(), loss.total.detach())
+    assert torch.equal(loss.total, again.total)
+    assert all(
+        torch.equal(now, old) and now.grad is None for now, old in zip(agent.network.parameters(), before, strict=True)
+    )
+
+
 def test_candidates_are_ranked_by_their_loss(model_file):
     agent = create_agent_from_model_file(model_file, rank_candidates=True, skip_generation=True)
     candidates = ["plums plums owl", "hi", "a and have you"]
 
     def reply_with(**fields):
-        return agent.batch_act(Batch.of([Dialog().hear(Message(text="hello ada", **fields))])).messages[0]
+        return agent.batch_act(Batch.of([Dialog().hear(Message(text="hello ada", **fields))], seed=0)).messages[0]
 
     losses = {text: reply_with(eval_labels=[text])["metrics"]["loss"].value() for text in candidates}
     assert list(reply_with(label_candidates=candidates)["text_candidates"]) == sorted(losses, key=losses.get)

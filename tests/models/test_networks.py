@@ -9,6 +9,9 @@ from tests.support.networks import CPU, NETWORKS, build, pack, sequences
 CONTEXTS = sequences([7, 1, 12, 4])
 LABELS = sequences([3, 6, 1, 9], seed=1, ended=True)
 
+# The parts of a latent network that decoding from its prior does not use.
+NEED_A_LABEL = ("to_posterior", "to_bag", "bag_output", "posterior", "critic")
+
 every_network = pytest.mark.parametrize("name", NETWORKS)
 
 
@@ -26,7 +29,9 @@ def test_a_batch_has_the_losses_and_the_gradient_of_its_rows_alone(name):
     sum(each.total for each in alone).backward()
 
     torch.testing.assert_close(together.losses, torch.cat([each.losses for each in alone]))
-    for ours, theirs in zip(batched.parameters(), single.parameters(), strict=True):
+    for (weight, ours), theirs in zip(batched.named_parameters(), single.parameters(), strict=True):
+        if weight.startswith(NEED_A_LABEL):
+            continue
         assert not ours.grad.is_sparse
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-4)
 
@@ -42,9 +47,8 @@ def test_filling_with_padding_changes_no_loss_and_no_gradient(name, monkeypatch)
         for each in (filled, plain)
     ]
     torch.testing.assert_close(*totals)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(total, list(network.parameters())) for total in totals), atol=1e-4, rtol=1e-4
-    )
+    used = [parameter for weight, parameter in network.named_parameters() if not weight.startswith(NEED_A_LABEL)]
+    torch.testing.assert_close(*(torch.autograd.grad(total, used) for total in totals), atol=1e-4, rtol=1e-4)
 
 
 @every_network

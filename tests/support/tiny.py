@@ -24,7 +24,18 @@ TINY_MODELS = {
         "n_heads": 2,
         "n_layers": 2,
     },
+    "hred": {"model": "hred", "hiddensize": 24, "embeddingsize": 16},
+    "cvae": {"model": "cvae", "hiddensize": 24, "embeddingsize": 16, "latent_size": 4, "bow_size": 16},
+    "dialogwae": {
+        "model": "dialogwae",
+        "hiddensize": 24,
+        "embeddingsize": 16,
+        "latent_size": 4,
+        "critic_size": 16,
+        "critic_steps": 2,
+    },
 }
+LATENT_MODELS = ("cvae", "dialogwae")
 
 
 def tiny_episode(generator):

@@ -16,6 +16,7 @@ from causerie.core.errors import UserError
 from causerie.runtime.updater import Updater
 from causerie.train.run_files import exclusive_use
 from causerie.worlds.exchange import EvaluationWorld
+from causerie.worlds.supervised import SupervisedWorld
 from tests.support.runs import Killed, before_call, checkpoint_step, die, outcome, quick_options, trainstats, weights
 from tests.support.tiny import TINY_MODELS, as_flags, write_tiny_task
 
@@ -70,7 +71,8 @@ def model_file(tmp_path):
 @pytest.mark.parametrize("model", TINY_MODELS)
 def test_40_steps_equal_17_and_23(model, options_for, unbroken, model_file):
     options = options_for(model, 40) | {"model_file": model_file}
-    with before_call(Updater, "step", 17, partial(signal.raise_signal, signal.SIGTERM)), pytest.raises(SystemExit):
+    stop = partial(signal.raise_signal, signal.SIGTERM)
+    with before_call(SupervisedWorld, "parley", 17, stop), pytest.raises(SystemExit):
         TrainModel.main(**options)
     assert checkpoint_step(model_file) == 17
     TrainModel.main(**options)

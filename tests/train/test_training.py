@@ -223,7 +223,8 @@ def test_a_users_agent_trains_hears_of_validations_and_resumes(tiny_task, model_
     assert read_model(Path(f"{model_file}.checkpoint")).agent["heard"] == [2, 4]
 
 
-@pytest.mark.parametrize("model", TINY_MODELS)
+# Batch norm makes DialogWAE's z depend on the rows that go through the network together.
+@pytest.mark.parametrize("model", [model for model in TINY_MODELS if model != "dialogwae"])
 def test_accumulated_batches_make_the_same_updates_as_whole_ones(model, tmp_path):
     # Eleven examples: the last group of an epoch is short.
     labels = ["yes" if number % 3 else " ".join(f"w{word}" for word in range(50)) for number in range(11)]

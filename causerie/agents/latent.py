@@ -1,0 +1,95 @@
+"""Generators with a latent z. Training draws it from a posterior that has seen the label; all else from the prior."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causerie.agents.generator import GeneratorAgent, GeneratorOptions, Scores, seed_of
+from causerie.core.batch import Batch, Column, Row
+from causerie.core.fingerprint import derive_seed
+from causerie.core.options import option
+from causerie.core.reserved import END
+from causerie.data.vectorizer import Example
+from causerie.models.latent import LatentNetwork
+from causerie.models.packed import Packed
+from causerie.models.recurrent_generator import RecurrentMemory
+
+# What the posterior reads for a row without a label. That row's figures count for nothing.
+_NO_RESPONSE = np.array([END], dtype=np.int32)
+
+
+class LatentOptions(GeneratorOptions):
+    """Replies"""
+
+    sample_latent: bool = option(True, help="Draw z at random in evaluation and chat. false takes its centre.")
+
+
+class Noise(NamedTuple):
+    """(batch, noise_size) each, standard normal."""
+
+    prior: Tensor
+    posterior: Tensor
+
+
+class Inference(NamedTuple):
+    latent: Tensor
+    """(batch, latent): z from the posterior."""
+    measures: Mapping[str, Tensor]
+    """(batch,) each, for the report."""
+    penalties: Tensor | None = None
+    """(batch,): what training minimises besides the label's loss."""
+    side_inputs: Any = None
+
+
+class LatentAgent(GeneratorAgent):
+    options: LatentOptions = LatentOptions()
+    network: LatentNetwork
+
+    @abstractmethod
+    def _infer(self, summary: Tensor, responses: Packed, noise: Noise) -> Inference:
+        """All that depends on having seen the responses. `summary` is (batch, hidden), for the contexts."""
+
+    def _examples(self, batch: Batch) -> list[Example]:
+        seed, examples = seed_of(batch), []
+        # A curriculum draws with replacement, and each copy of a row deserves a z of its own.
+        copies: Counter[Row] = Counter()
+        for row, example in zip(batch.rows, super()._examples(batch), strict=True):
+            examples.append(replace(example, seed=derive_seed(seed, *map(int, row), copies[row])))
+            copies[row] += 1
+        return examples
+
+    def _encode(self, examples: Sequence[Example]) -> RecurrentMemory:
+        return self.network.encode(self._pack_contexts(examples), self._noise(examples).prior)
+
+    def _score_labels(self, examples: Sequence[Example]) -> Scores:
+        network, noise = self.network, self._noise(examples)
+        labels = self._pack([example.label for example in examples])
+        responses = self._pack([example.label if len(example.label) else _NO_RESPONSE for example in examples])
+        memory = network.read(self._pack_contexts(examples))
+
+        def score_with(latent: Tensor) -> Scores:
+            return self._score_states(network.decode(network.condition(memory, latent), labels), labels)
+
+        inference = self._infer(memory.summary, responses, noise)
+        informed = score_with(inference.latent)
+        scores = informed if network.training else score_with(network.draw_from_prior(memory.summary, noise.prior))
+        has_label, counts = labels.mask[:, 0], labels.lengths.clamp(max=1)
+        columns = {
+            **scores.columns,
+            "posterior_ppl": informed.columns["ppl"],
+            **{name: Column(values.detach() * has_label, counts) for name, values in inference.measures.items()},
+        }
+        penalty = None if inference.penalties is None else (inference.penalties * has_label).sum()
+        return Scores(scores.tokens, columns, penalty, inference.side_inputs)
+
+    def _noise(self, examples: Sequence[Example]) -> Noise:
+        size = (2, self.network.noise_size)
+        draws = np.stack([np.random.default_rng(each.seed).standard_normal(size, np.float32) for each in examples], 1)
+        noise = torch.from_numpy(draws).to(self.placement.device)
+        return Noise(*(noise if self.network.training or self.options.sample_latent else noise.zero_()))
