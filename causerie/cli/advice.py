@@ -36,9 +36,7 @@ _PARLAI_ONLY = {
     "the transformer shares its embeddings, and a ParlAI model brings its segments and output scale, so drop it.": (
         "n_segments output_scaling share_word_embeddings learn_embeddings"
     ),
-    "see --optimizer for the optimisers, and --betas, --adam-eps and --momentum for their settings.": (
-        "nus nu adafactor_eps"
-    ),
+    "see --optimizer for the optimisers, and --betas, --adam-eps and --momentum for their settings.": "adafactor_eps",
     "change examples in a teacher of your own, a subclass of causerie.DialogTeacher.": "mutators hide_labels",
     "use --seed.": "teacher_seed",
     "data is kept under --datapath.": "download_path",

@@ -8,6 +8,7 @@ from torch import nn, optim
 from causerie.runtime.eager_optimizer import Adam, AdamW
 from causerie.runtime.muon import Muon
 from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.quasi_hyperbolic import QuasiHyperbolic
 
 
 def build_optimizer(network: nn.Module, options: OptimizerOptions) -> optim.Optimizer:
@@ -29,5 +30,7 @@ def build_optimizer(network: nn.Module, options: OptimizerOptions) -> optim.Opti
         "adadelta": optim.Adadelta,
         "adafactor": optim.Adafactor,
         "asgd": optim.ASGD,
+        "qhm": partial(QuasiHyperbolic, betas=(momentum,), nus=options.nus),
+        "qhadam": partial(QuasiHyperbolic, betas=betas, nus=options.nus, eps=eps),
     }
     return makers[options.optimizer](parameters, lr=options.learning_rate, weight_decay=options.weight_decay)

@@ -9,17 +9,19 @@ from causerie.core.options import Options, RunOptions, option
 
 OptimizerName = Literal[
     "muon", "adamw", "adam", "adamax", "nadam", "radam",
-    "sgd", "rmsprop", "adagrad", "adadelta", "adafactor", "asgd", "rprop"
+    "sgd", "rmsprop", "adagrad", "adadelta", "adafactor", "asgd", "rprop", "qhm", "qhadam"
 ]  # fmt: skip
 ScheduleName = Literal["auto", "reduceonplateau", "none", "fixed", "invsqrt", "cosine", "linear"]
 
-_ADAMS = ("muon", "adamw", "adam", "adamax", "nadam", "radam")
+ADAMS = ("muon", "adamw", "adam", "adamax", "nadam", "radam", "qhadam")
+WITH_MOMENTUM = ("sgd", "rmsprop", "qhm")
+WITH_NUS = ("qhm", "qhadam")
 _ON_VALIDATION = ("auto", "reduceonplateau", "fixed")
 
 
 def _usual_rate(optimizer: str) -> dict[str, Any]:
     """The models' default rates suit the Adam family; these optimisers work at another scale."""
-    rates = {"sgd": 1.0, "asgd": 1.0, "adadelta": 1.0, "adagrad": 0.01, "adafactor": 0.01}
+    rates = {"sgd": 1.0, "qhm": 1.0, "asgd": 1.0, "adadelta": 1.0, "adagrad": 0.01, "adafactor": 0.01}
     return {"learningrate": rates[optimizer]} if optimizer in rates else {}
 
 
@@ -98,15 +100,25 @@ class OptimizerOptions(RunOptions):
     gradient_clip: float | None = option(1.0, "-clip", limit=True, help="Largest gradient norm.")
     weight_decay: float = option(0.0, "-wdecay", minimum=0, help="Weight decay; decoupled for adamw.")
     betas: tuple[float, ...] = option(
-        (0.9, 0.999), "-beta", minimum=0, below=1, needs=("optimizer", _ADAMS), help="Adam's two decay rates."
+        (0.9, 0.999), "-beta", minimum=0, below=1, needs=("optimizer", ADAMS), help="Adam's two decay rates."
     )
-    adam_eps: float = option(1e-8, above=0, needs=("optimizer", _ADAMS), help="Added to Adam's denominator.")
-    momentum: float = option(0.0, "-mom", minimum=0, below=1, needs=("optimizer", ("sgd", "rmsprop")), help="Momentum.")
+    adam_eps: float = option(1e-8, above=0, needs=("optimizer", ADAMS), help="Added to Adam's denominator.")
+    momentum: float = option(0.0, "-mom", minimum=0, below=1, needs=("optimizer", WITH_MOMENTUM), help="Momentum.")
     nesterov: bool = option(True, needs=("optimizer", ("sgd",)), help="Use Nesterov's form of momentum.")
+    nus: tuple[float, ...] = option(
+        (0.7,),
+        "-nu",
+        minimum=0,
+        maximum=1,
+        needs=("optimizer", WITH_NUS),
+        help="The average gradient's share of a step; for qhadam, then perhaps that of the average square.",
+    )
     schedule: ScheduleOptions = ScheduleOptions()
 
     def check(self) -> None:
         if len(self.betas) != 2:
             raise UserError("--betas takes two numbers, such as 0.9,0.999.")
+        if not 1 <= len(self.nus) <= 1 + (self.optimizer == "qhadam"):
+            raise UserError("--nus takes one number, or two for qhadam.")
         if self.optimizer == "rprop" and self.weight_decay:
             raise UserError("--weight-decay does nothing with --optimizer rprop. Drop it.")

@@ -15,7 +15,8 @@ _PLATEAU_THRESHOLD = 1e-4
 class Schedule:
     """A function of the options and a few counters, so changed flags take effect on a resumed run."""
 
-    def __init__(self, options: ScheduleOptions) -> None:
+    def __init__(self, options: ScheduleOptions, name: str = "the learning rate") -> None:
+        self._name = name
         self._options = options
         self._warmup = options.warmup_updates or 0
         self._share_after_warmup: float | None = None
@@ -47,7 +48,7 @@ class Schedule:
         if self._options.lr_scheduler == "fixed":
             self._wait(patience)
         elif self._options.lr_scheduler == "reduceonplateau" and loss is not None:
-            if loss < self._best_loss * (1 - _PLATEAU_THRESHOLD):
+            if loss < self._best_loss * (1 - math.copysign(_PLATEAU_THRESHOLD, self._best_loss)):
                 self._best_loss, self._waited = loss, 0
             else:
                 self._wait(patience + 1)
@@ -57,7 +58,7 @@ class Schedule:
         if self._waited >= validations:
             self._waited = 0
             self._reductions += 1
-            log.info("Lowering the learning rate by a factor of %g.", self._options.lr_scheduler_decay)
+            log.info("Lowering %s by a factor of %g.", self._name, self._options.lr_scheduler_decay)
 
     def _share_of_decay(self, share_done: float | None) -> float:
         assert share_done is not None, "a decaying schedule without an end is refused at start-up"

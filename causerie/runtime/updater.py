@@ -34,6 +34,7 @@ class Updater:
         options: OptimizerOptions,
         placement: Placement,
         diverged: Callable[[int], Diverged] = Diverged,
+        rate_name: str = "the learning rate",
     ) -> None:
         """`diverged` makes the error for the step, counted from 1, at which the numbers stop being finite."""
         self.updates = 0
@@ -41,7 +42,7 @@ class Updater:
         self._options = options
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._optimizer = build_optimizer(network, options)
-        self._schedule = Schedule(options.schedule)
+        self._schedule = Schedule(options.schedule, rate_name)
         self._scaler = torch.amp.GradScaler(placement.device.type, enabled=placement.half is torch.float16)
         self._reading_is_free = placement.device.type == "cpu"
         self._rate = options.learning_rate
