@@ -18,7 +18,7 @@ def table(rows: list[Row]) -> str:
         same = [row["same_replies"] for row in runs if row["same_replies"]]
         note = f"; {sum(equal for equal, _ in same)} of {sum(total for _, total in same)} replies equal" if same else ""
         columns = ([row["parlai"] for row in runs], [row["causerie"] for row in runs], ratios)
-        lines.append(f"| {name} ({unit}{note}) | {' | '.join(map(_spread, columns))} |")
+        lines.append(f"| {name} ({unit}{note}) | {' | '.join(map(spread, columns))} |")
     return "\n".join(lines)
 
 
@@ -41,7 +41,7 @@ def plot(rows_by_corpus: dict[str, list[Row]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def _spread(values: list[float]) -> str:
+def spread(values: list[float]) -> str:
     """The median, and the range of several."""
     low, middle, high = (_number(value) for value in (min(values), median(values), max(values)))
     return middle if len(values) == 1 else f"{middle} ({low}–{high})"

@@ -120,16 +120,17 @@ class Command(ABC):
             self._main = (tasks, teacher)
         return teacher
 
-    def check_metric_flags(self, marking: MarkingOptions) -> None:
-        """For commands in which only the metrics read word vectors and training text."""
+    def check_metric_flags(self, marking: MarkingOptions, *, other_use_of_vectors: bool = False) -> None:
+        """Refuse the flags for word vectors and training text where nothing would read them."""
+        vectors = other_use_of_vectors or uses_word_vectors(marking.metrics)
         for group, key, is_used, example in (
-            (MarkingOptions(), "word_vectors", uses_word_vectors, "embed"),
-            (MarkingOptions(), "arora_weighting", uses_word_weights, "embed_avg"),
-            (TrainingTextOptions(), "train_task", uses_training_text, "entropy"),
+            (MarkingOptions(), "word_vectors", vectors, "embed"),
+            (MarkingOptions(), "arora_weighting", uses_word_weights(marking.metrics), "embed_avg"),
+            (TrainingTextOptions(), "train_task", uses_training_text(marking.metrics), "entropy"),
         ):
-            if not is_used(marking.metrics):
+            if not is_used:
                 self.refuse_idle(group, f"without a metric that uses it. Drop it, or add --metrics {example}.", key)
-        if uses_word_vectors(marking.metrics):
+        if vectors:
             check_vector_source(marking.word_vectors)
 
     def refuse_idle(self, group: Options, reason: str, *keys: str) -> None:

@@ -15,6 +15,7 @@ import torch
 from causerie.agents.agent import Agent
 from causerie.agents.trainable import TrainableAgent
 from causerie.cli.command import require_labels
+from causerie.cli.curriculum import curriculum_teacher
 from causerie.cli.evaluation import in_data_order
 from causerie.cli.extra_evaluation import ExtraEvaluation
 from causerie.core.errors import MissingSplit, UserError
@@ -25,6 +26,8 @@ from causerie.data.splitting import count_shared
 from causerie.runtime.files import beside
 from causerie.runtime.model_file import read_model
 from causerie.runtime.randomness import GlobalRandomness, seed_everything
+from causerie.teachers.curriculum.options import TASKS
+from causerie.teachers.curriculum.teacher import CurriculumTeacher
 from causerie.teachers.task import Datatype
 from causerie.teachers.teacher import Teacher
 from causerie.train.evaluator import Evaluator
@@ -66,13 +69,18 @@ class Training:
             stop_signal=self._stop_signal,
             display_examples=options.loop.logging.display_examples,
         )
-        self._evaluator.check_metrics()
-        world = supervised_world(
-            self._teachers["train"], agent, options.batches, options.optimizer, options.loop.limits, options.seed
-        )
+        rewarded = options.curriculum.policy_name == "actor-critic"
+        reward = options.curriculum.policy.actor_critic.reward_key
+        self._evaluator.check_metrics({"--reward-metric": reward} if rewarded else {})
+        self._curriculum = self._build_curriculum(randomness)
+        teacher = self._curriculum or self._teachers["train"]
+        if len(teacher.corpora) > 1 and TASKS not in options.curriculum.difficulty.names:
+            shares = (f"{task.name} {share:.1%}" for task, share in zip(teacher.corpora, teacher.weights, strict=True))
+            log.info("Intended shares of the examples: %s.", ", ".join(shares))
+        world = supervised_world(teacher, agent, options.batches, options.optimizer, options.loop.limits, options.seed)
         command.cleanup.callback(world.close)
         criterion = self._criterion()
-        self._files = self._run_files(criterion)
+        self._files = self._run_files(criterion, teacher)
         self._reporters: list[Reporter] = []
         self._loop = TrainLoop(
             world,
@@ -86,6 +94,8 @@ class Training:
         )
         self._resume()
         self._add_reporters()
+        if self._curriculum:
+            self._curriculum.prepare()
 
     def run(self) -> tuple[Report, Report]:
         if self._files:
@@ -145,6 +155,13 @@ class Training:
             command.agent_options, lambda split: self._teachers[split].corpora if split in self._teachers else ()
         )
 
+    def _build_curriculum(self, randomness: GlobalRandomness) -> CurriculumTeacher | None:
+        if not self._options.curriculum.difficulty.names:
+            return None
+        assert isinstance(self._agent, TrainableAgent)
+        aside = partial(randomness.set_aside, self._options.seed)
+        return curriculum_teacher(self._command, self._teachers["train"], self._teachers["valid"], self._agent, aside)
+
     def _criterion(self) -> Criterion:
         validation, values = self._options.loop.validation, self._command.settings.values
         # Whatever changes the score of unchanged weights makes earlier scores useless.
@@ -153,13 +170,14 @@ class Training:
             validation, fingerprint(self._teachers["valid"].fingerprint, validation.max_examples, scoring)
         )
 
-    def _run_files(self, criterion: Criterion) -> RunFiles | None:
+    def _run_files(self, criterion: Criterion, teacher: Teacher) -> RunFiles | None:
         command, model_file = self._command, self._options.model.model_file
         if model_file is None:
             log.warning("Without --model-file, nothing of this run is saved.")
             return None
         options = {"model": command.model_name} | command.settings.dump(Scope.ARCHITECTURE, Scope.MODEL, Scope.RUN)
-        return RunFiles(Path(model_file), criterion, partial(command.snapshot, self._agent), options)
+        snapshot = partial(command.snapshot, self._agent)
+        return RunFiles(Path(model_file), criterion, snapshot, options, teacher.write_readable_copies)
 
     def _resume(self) -> None:
         origin = self._command.origin
@@ -183,11 +201,14 @@ class Training:
 
     def _add_reporters(self) -> None:
         loop, marking = self._options.loop, self._options.marking
-        if loop.logging.tensorboard.enabled:
-            first_step = self._loop.counters.steps + 1
-            self._reporters.append(
-                TensorBoardReporter(loop.logging.tensorboard, self._command.settings.dump(), first_step)
-            )
+        tensorboard, for_teacher = loop.logging.tensorboard, self._options.curriculum.tensorboard_log_teacher
+        if tensorboard.enabled or for_teacher:
+            board = TensorBoardReporter(tensorboard, self._command.settings.dump(), self._loop.counters.steps + 1)
+            self._command.cleanup.callback(board.close)
+            if tensorboard.enabled:
+                self._reporters.append(board)
+            if self._curriculum and for_teacher is not False:
+                self._curriculum.watch = partial(board.write, "teacher")
         self._reporters.append(console_reporter(loop.limits, micro=marking.aggregate_micro))
 
     def _evaluate_best_model(self) -> tuple[Report, Report]:

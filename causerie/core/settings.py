@@ -21,6 +21,7 @@ class Settings:
         self.flags = {flag.key: flag for group in groups for flag in all_flags(group)}
         self.values = {key: flag.default for key, flag in self.flags.items()}
         self.given: set[str] = set()
+        self._chosen: set[str] = set()
         self._advice = advice
         self._saved: dict[str, tuple[Any, str]] = {}
         self._by_spelling = {spelling: flag for flag in self.flags.values() for spelling in flag.spellings}
@@ -53,6 +54,7 @@ class Settings:
             if flag.implies and not repeats_saved:
                 implied |= {other: new for other, new in flag.implies(value).items() if other in self.flags}
         self.values |= implied | values
+        self._chosen |= values.keys()
         if explicit:
             self.given |= values.keys()
 
@@ -79,6 +81,10 @@ class Settings:
     def dump(self, *scopes: Scope) -> dict[str, Any]:
         flags = (flag for flag in self.flags.values() if not scopes or flag.scope in scopes)
         return {flag.key: flag.dump(self.values[flag.key]) for flag in flags}
+
+    def chosen_values(self, keys: Iterable[str]) -> dict[str, Any]:
+        """Those of `keys` that a flag or an options file gave, in a form that another command can be given."""
+        return {key: self.flags[key].dump(self.values[key]) for key in keys if key in self._chosen}
 
     def _parse(self, raw: Mapping[str, Any]) -> dict[str, Any]:
         flags = [(self._find(spelling), value) for spelling, value in raw.items()]

@@ -52,10 +52,13 @@ class BatchPlan:
 
     def shares(self, packing: Packing) -> np.ndarray:
         """How much of a batch each group fills."""
-        shares = packing.groups.lengths / (self.examples or np.inf)
+        return self.shares_of(packing.groups.lengths, packing.tokens)
+
+    def shares_of(self, rows: np.ndarray, tokens: np.ndarray | None) -> np.ndarray:
+        shares = rows / (self.examples or np.inf)
         if self.tokens:
-            assert packing.tokens is not None, "a token budget for an agent without tokens is refused at start-up"
-            shares = np.maximum(shares, packing.tokens / self.tokens)
+            assert tokens is not None, "a token budget for an agent without tokens is refused at start-up"
+            shares = np.maximum(shares, tokens / self.tokens)
         return shares
 
 
@@ -66,10 +69,10 @@ def sweep(packings: Sequence[Packing], plan: BatchPlan) -> Iterator[list[list[Ro
         count = int(np.searchsorted(groups.offsets[:-1], limit))
         shares = plan.shares(packing)
         order = np.random.default_rng([plan.seed, task]).permutation(count) if plan.shuffle else np.arange(count)
-        for pool in _cut(order, shares[order] / _POOL_BATCHES):
+        for pool in cut(order, shares[order] / _POOL_BATCHES):
             if plan.sort_by_length and packing.sort_keys is not None:
                 pool = pool[np.argsort(packing.sort_keys[pool], kind="stable")]
-            for members in _cut(pool, shares[pool]):
+            for members in cut(pool, shares[pool]):
                 yield [[Row(task, row) for row in groups[group].tolist() if row < limit] for group in members]
 
 
@@ -93,7 +96,7 @@ class Stream:
         # Batches that are planned but not yet served, each an array of (task, group) pairs.
         self._pending: deque[np.ndarray] = deque()
         smallest = min(self._shares[task].sum() / self._weights[task] for task in self._active)
-        self._pool_batches = int(np.clip(smallest * _POOL_SHARE, 1, _POOL_BATCHES))
+        self._pool_batches = pool_batches(smallest)
 
     def __iter__(self) -> "Stream":
         return self
@@ -112,7 +115,7 @@ class Stream:
         members = np.concatenate([pairs for pairs, _ in offers])
         times = np.concatenate([times for _, times in offers])
         members = members[np.argsort(times, kind="stable")]
-        members = _cut(members, self._lookup(self._shares, members) / self._pool_batches)[0]
+        members = cut(members, self._lookup(self._shares, members) / self._pool_batches)[0]
         for task in self._active:
             groups = members[members[:, 0] == task, 1]
             self._positions[task] += len(groups)
@@ -152,7 +155,7 @@ class Stream:
         sort = self._plan.sort_by_length and self._plan.shuffle and bool(keys)
         if sort:
             members = members[np.argsort(self._lookup(keys, members), kind="stable")]
-        batches = _cut(members, self._lookup(self._shares, members))
+        batches = cut(members, self._lookup(self._shares, members))
         if sort:
             order = np.random.default_rng([self._plan.seed, 1, self._pools]).permutation(len(batches))
             batches = [batches[index] for index in order]
@@ -192,7 +195,12 @@ class Stream:
             self._arrange(np.concatenate(self._pending))
 
 
-def _cut(members: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+def pool_batches(batches_in_all: float) -> int:
+    """How many batches are sorted by length together."""
+    return int(np.clip(batches_in_all * _POOL_SHARE, 1, _POOL_BATCHES))
+
+
+def cut(members: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
     """Runs of members whose shares add up to about one. A member goes where its midpoint falls."""
     batch_numbers = np.floor(np.cumsum(shares) - shares / 2)
     return np.split(members, np.flatnonzero(np.diff(batch_numbers)) + 1) if len(members) else []

@@ -47,10 +47,13 @@ class Evaluator:
         self._display_examples = display_examples
         self._validation_wants_text = True
 
-    def check_metrics(self) -> None:
-        """Try a few examples, to refuse a metric that will never come, and to learn whether text is needed."""
+    def check_metrics(self, others: Mapping[str, str]) -> None:
+        """Try a few examples, to refuse a metric that will never come, and to learn whether text is needed.
+
+        `others` are metrics that something else depends on, by the flag that names them.
+        """
         teacher, options = self._teachers["valid"], self._options
-        wanted = {"--validation-metric": options.metric, "--cutoff-metric-name": options.second_metric}
+        wanted = {"--validation-metric": options.metric, "--cutoff-metric-name": options.second_metric, **others}
         examples = _PROBE_EXAMPLES + max(int(corpus.labelled.argmax()) for corpus in teacher.corpora)
         without_text = self._run(teacher, examples, wants_text=False)
         default_metrics = teacher.task.marking.metrics == ("default",)

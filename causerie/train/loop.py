@@ -110,6 +110,7 @@ class TrainLoop:
             "validation_metric": self.patience.criterion.metric,
             "validation_metric_mode": self.patience.criterion.mode,
             "stop_reason": self.stop_reason,
+            **self._world.describe(),
         }
 
     def start_from(self, counters: Counters) -> None:

@@ -46,7 +46,11 @@ class LineReporter(Reporter):
         position = f"time:{counters.seconds:.0f}s total_exs:{counters.examples} total_steps:{counters.steps}"
         position += f" epochs:{counters.epochs:.2f}" + ("" if left is None else f" time_left:{left:.0f}s")
         # Of each task's own figures only its loss and share are shown; .trainstats has the rest.
-        shown = {key: value for key, value in report.items() if "/" not in key or key.endswith(("/loss", "/share"))}
+        shown = {
+            key: value
+            for key, value in report.items()
+            if "/" not in key or key.endswith(("/loss", "/share")) or key.startswith(("p_", "pool_"))
+        }
         log.info("%s | %s", position, format_pairs(shown))
 
     def evaluation(self, split: str, counters: Counters, report: Report) -> None:
@@ -110,10 +114,13 @@ class TensorBoardReporter(Reporter):
         self.evaluation("train", counters, report)
 
     def evaluation(self, split: str, counters: Counters, report: Report) -> None:
+        self.write(split, counters.steps, report)
+        self._writer.flush()
+
+    def write(self, source: str, steps: int, report: Report) -> None:
         for key, value in report.items():
             if not self._kept or key in self._kept or key.rpartition("/")[2] in self._kept:
-                self._writer.add_scalar(f"{key}/{split}", value, counters.steps)
-        self._writer.flush()
+                self._writer.add_scalar(f"{key}/{source}", value, steps)
 
     def close(self) -> None:
         self._writer.close()

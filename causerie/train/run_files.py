@@ -62,19 +62,29 @@ def latest_checkpoint(model_file: Path) -> tuple[Path, SavedModel] | None:
 
 class RunFiles:
     def __init__(
-        self, model_file: Path, criterion: Criterion, snapshot: Callable[[], SavedModel], run_options: Mapping[str, Any]
+        self,
+        model_file: Path,
+        criterion: Criterion,
+        snapshot: Callable[[], SavedModel],
+        run_options: Mapping[str, Any],
+        write_beside: Callable[[Path], None] = lambda path: None,
     ) -> None:
-        """`snapshot` gives the agent as it is now; `run_options` are those that a resumed run inherits."""
+        """`snapshot` gives the agent as it is now; `run_options` are those that a resumed run inherits.
+
+        `write_beside` is told of each model file and checkpoint just before it is written.
+        """
         self.model_file = model_file
         self.best_score: float | None = None
         """What the model file itself says that it scored, under this run's criterion."""
         self._criterion = criterion
         self._snapshot = snapshot
+        self._write_beside = write_beside
         self._run_options = dict(run_options)
         self._holds_other_best = False
         self._read_best_score()
 
     def write_checkpoint(self, run: State) -> None:
+        self._write_beside(beside(self.model_file, CHECKPOINT))
         saved = replace(self._snapshot(), options=self._run_options, run=run)
         write_model(
             beside(self.model_file, CHECKPOINT), saved, keep_old_as=beside(self.model_file, PREVIOUS_CHECKPOINT)
@@ -84,6 +94,7 @@ class RunFiles:
         """Make the agent as it is now the model file. Its bytes do not depend on the time or the path."""
         record = {"counters": asdict(replace(counters, seconds=0)), "criterion": vars(self._criterion), "score": score}
         keep = beside(self.model_file, ".earlier_best") if self._holds_other_best else None
+        self._write_beside(self.model_file)
         write_model(self.model_file, replace(self._snapshot(), record=record), keep_old_as=keep)
         if keep:
             log.warning("The model that was best by another metric or other data is kept as %s.", keep)

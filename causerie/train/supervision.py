@@ -23,11 +23,6 @@ def supervised_world(
     teacher: Teacher, agent: Agent, batches: BatchOptions, optimizer: OptimizerOptions, limits: Limits, seed: int
 ) -> World:
     teacher.follow(_plan(teacher, agent, batches, seed), endless=True)
-    if len(teacher.corpora) > 1:
-        shares = zip(teacher.corpora, teacher.weights, strict=True)
-        log.info(
-            "Intended shares of the examples: %s.", ", ".join(f"{task.name} {share:.1%}" for task, share in shares)
-        )
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
     schedule = optimizer.schedule.for_run(has_end=share_done(limits, Counters()) is not None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from causerie.agents.agent import Agent, check_replies
 from causerie.core.batch import Batch, Replies
@@ -43,6 +44,9 @@ class ExchangeWorld(World):
                 metrics = {name: metric.value() for name, metric in (reply.get("metrics", {}) | own).items()}
                 task = self.teacher.corpora[row.task].name
                 yield Exchange(task, row.number, message, reply.replace(metrics=metrics or None))
+
+    def describe(self) -> dict[str, Any]:
+        return self.teacher.describe()
 
     def display(self) -> str:
         return "".join(format_exchange(last.message, last.reply) for last in list(self.exchanges())[-1:])

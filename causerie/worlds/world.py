@@ -1,7 +1,7 @@
 """A world decides who talks to whom, and what is learnt from it."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from causerie.core.metrics import Report
 from causerie.core.stateful import State
@@ -44,6 +44,10 @@ class World(ABC):
 
     def receive_metrics(self, report: Report) -> None:  # noqa: B027
         """Pass a validation report on to whoever learns from it."""
+
+    def describe(self) -> dict[str, Any]:
+        """What a run's statistics should say besides its reports."""
+        return {}
 
     def display(self) -> str:
         """The last exchange, for people to read."""

@@ -78,7 +78,7 @@ def test_arguments_are_split_by_exact_tokens():
         ("eval TASK MODEL -rf out.json --world-logs out.json", "would overwrite"),
         ("eval TASK MODEL --world-logs out.metadata", "its own metadata"),
         ("eval TASK MODEL -rf .", "--report-filename . is a folder"),
-        ("eval TASK -m repeat_label --beam-size 3", "seq2seq or transformer/generator"),
+        ("eval TASK -m repeat_label --beam-size 3", "transformer/decoder, seq2seq, transformer/generator"),
         ("dm TASK MODEL --metrics rouge", "--metrics does nothing"),
         ("dm TASK MODEL -v -micro true", "--aggregate-micro does nothing"),
         ("dm TASK MODEL --skip-generation true", "no replies to show"),

@@ -10,7 +10,7 @@ from causerie.cli.command import GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, option
-from causerie.teachers.task import Datatype, TaskOptions
+from causerie.teachers.task import Datatype, TaskOptions, WindowOptions
 from causerie.worlds.interactive import InteractiveWorld
 from causerie.worlds.transcript import OutfileOptions, Transcript
 
@@ -43,6 +43,7 @@ class Interactive(ModelCommand):
             raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
         if options.tasks.task is None:
             self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
+        self.refuse_idle(WindowOptions(), "in a chat, which takes only personas from its task. Drop it.")
         self.protect_inputs("outfile")
         if options.outfile:
             transcript = Transcript(options.outfile, "--outfile", options.transcript, self.settings.dump())

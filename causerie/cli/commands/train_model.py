@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from causerie.cli.command import GeneralOptions
+from causerie.cli.curriculum_options import check_curriculum, curriculum_defaults
 from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
 from causerie.core.errors import UserError
 from causerie.core.flag import Scope
@@ -14,6 +15,7 @@ from causerie.core.metrics import Report
 from causerie.core.options import RunOptions, all_flags, option
 from causerie.core.settings import Settings
 from causerie.runtime.options import OptimizerOptions
+from causerie.teachers.curriculum.options import CurriculumOptions
 from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
 from causerie.train.options import BatchOptions, LoopOptions
 from causerie.worlds.transcript import TranscriptOptions
@@ -39,6 +41,7 @@ class TrainModelOptions(RunOptions):
     model: ModelOptions = ModelOptions()
     tasks: TaskOptions = TaskOptions()
     mix: MixOptions = MixOptions()
+    curriculum: CurriculumOptions = CurriculumOptions()
     batches: BatchOptions = BatchOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
     loop: LoopOptions = LoopOptions()
@@ -74,6 +77,7 @@ class TrainModel(ModelCommand):
         from causerie.agents.trainable import TrainableAgent
 
         super().resolve()
+        check_curriculum(self)
         if not issubclass(self.agent_class, TrainableAgent):
             for flag in all_flags(OptimizerOptions()):
                 if flag.key in self.settings.given:
@@ -86,6 +90,7 @@ class TrainModel(ModelCommand):
 
     def _suggest(self, settings: Settings) -> None:
         settings.suggest(self.agent_class.training_defaults)
+        settings.suggest(curriculum_defaults(self.peek(self.agent_class.options)))
         super()._suggest(settings)
 
 

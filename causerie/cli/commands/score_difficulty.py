@@ -1,0 +1,125 @@
+"""`causerie score_difficulty`"""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from causerie.cli.command import Command, GeneralOptions, require_labels
+from causerie.cli.commands.train_model import TrainModel
+from causerie.cli.difficulty import check_difficulty, score_examples
+from causerie.core.errors import UserError
+from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.settings import Settings
+from causerie.data.corpus import Corpus
+from causerie.runtime.files import prepare_output, replacing
+from causerie.runtime.options import DeviceOptions
+from causerie.scoring.word_vectors import FITTED
+from causerie.teachers.curriculum.difficulty import Scores
+from causerie.teachers.curriculum.options import CONFIDENCE, TASKS, TEXT_ATTRIBUTES, WITH_VECTORS, DifficultyOptions
+from causerie.teachers.task import Datatype, TaskOptions
+from causerie.worlds.display import paint
+
+_SHOWN_WIDTH = 100
+
+
+class ScoreDifficultyOptions(RunOptions):
+    """Scores"""
+
+    outfile: str | None = option(None, help="Write every example with its scores here, as a tab-separated table.")
+    num_examples: int = option(3, "-n", "-ne", minimum=0, help="Examples to show from each end of each ordering.")
+    datatype: str | None = option(None, "-dt", help="The split to score. Default: train, or all of a lone file.")
+    word_vectors: str = option(FITTED, "--word-vectors", "--eval-embedding-type", help="As for train_model.")
+    model: str | None = option(None, "-m", help="The model to train for confidence, on its defaults.")
+    model_file: str | None = option(None, "-mf", help="The same as --confidence-model-file.")
+    difficulty: DifficultyOptions = DifficultyOptions()
+    tasks: TaskOptions = TaskOptions()
+    device: DeviceOptions = DeviceOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class ScoreDifficulty(Command):
+    """`ScoreDifficulty.main(...)` returns, by task and attribute, the scores of the labelled examples."""
+
+    options: ScoreDifficultyOptions = ScoreDifficultyOptions()
+
+    def run(self) -> dict[str, dict[str, np.ndarray]]:
+        options, difficulty = self.options, self._difficulty()
+        self.protect_inputs("outfile")
+        outfile = options.outfile and prepare_output(options.outfile, "--outfile")
+        datatype = Datatype.parse(options.datatype or "train")
+        corpora = require_labels(self.teacher(options.tasks, datatype, whole_file=not options.datatype)).corpora
+        about_tasks = (
+            flag.key for group in (options.tasks, options.device, *self.groups()[1:]) for flag in all_flags(group)
+        )
+        training = self.settings.chosen_values([*about_tasks, "model"])
+        scores = score_examples(
+            self, difficulty, corpora, training=training, limits={"num_epochs": 1}, keep_beside=options.outfile
+        )
+        for attribute, by_task in scores.by_attribute.items():
+            for corpus, values in zip(corpora, by_task, strict=True):
+                _show_ends(corpus, attribute, values, options.num_examples)
+        for kind, source in scores.sources.items():
+            print(f"{kind.replace('_', ' ').capitalize()}: {source}.")
+        if outfile:
+            _write_table(outfile, corpora, scores)
+        print(f"Wrote {outfile}." if outfile else "--outfile FILE writes every score.")
+        return {
+            corpus.name: {attribute: by_task[task] for attribute, by_task in scores.by_attribute.items()}
+            for task, corpus in enumerate(corpora)
+        }
+
+    def _suggest(self, settings: Settings) -> None:
+        """Confidence costs a model, so it is scored only when one is mentioned."""
+        early = self.peek()
+        if not early["subtasks"]:
+            with_model = any(early[key] for key in early if key.startswith(("model", "confidence_")))
+            settings.suggest({"curriculum": "all" if with_model else TEXT_ATTRIBUTES})
+
+    def _difficulty(self) -> DifficultyOptions:
+        options, defaults = self.options, type(self).options
+        difficulty = options.difficulty
+        if TASKS in difficulty.names or not difficulty.names:
+            raise UserError("--curriculum must name attributes here, such as specificity. Tasks have no scores.")
+        if not difficulty.uses(CONFIDENCE):
+            reason = "without --curriculum confidence. Give both, or neither."
+            self.refuse_idle(defaults, reason, "model", "model_file", *(flag.key for flag in all_flags(options.device)))
+        if not difficulty.uses(*WITH_VECTORS):
+            self.refuse_idle(defaults, "without --curriculum relatedness or continuity. Drop it.", "word_vectors")
+        if options.model_file:
+            self.refuse_idle(defaults, "beside --model-file. Give only one of them.", "confidence_model_file")
+            confidence = replace(difficulty.confidence, confidence_model_file=options.model_file)
+            difficulty = replace(difficulty, confidence=confidence)
+        if difficulty.confidence.confidence_model_file:
+            self.refuse_idle(defaults, "beside a model that is trained already. Drop it.", "model")
+        check_difficulty(self, difficulty, str(options.model or TrainModel.default_model))
+        return difficulty
+
+
+def _show_ends(corpus: Corpus, attribute: str, scores: np.ndarray, count: int) -> None:
+    rows, order = np.flatnonzero(corpus.labelled), np.argsort(scores, kind="stable")
+    low, middle, high = np.percentile(scores, [0, 50, 100])
+    print(paint(f"{attribute} of {corpus.name}: from {low:.3g} to {high:.3g}, median {middle:.3g}", "heading"))
+    for end, places in (("easiest", order[:count]), ("hardest", order[::-1][:count])):
+        for place in places:
+            message = corpus.message(int(rows[place]))
+            query = message.text.rpartition("\n")[2]
+            print(f"  {end} {scores[place]:7.3f}  {_shorten(query)}\n{'':17}> {_shorten(message.labels[0])}")
+
+
+def _shorten(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _SHOWN_WIDTH else f"{line[: _SHOWN_WIDTH - 3]}..."
+
+
+def _write_table(path: Path, corpora: Sequence[Corpus], scores: Scores) -> None:
+    with replacing(path) as scratch, open(scratch, "w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, dialect="excel-tab")
+        table.writerow(["task", "example_id", "text", "label", *scores.by_attribute])
+        for task, corpus in enumerate(corpora):
+            columns = (by_task[task].tolist() for by_task in scores.by_attribute.values())
+            for row, *values in zip(np.flatnonzero(corpus.labelled).tolist(), *columns, strict=True):
+                message = corpus.message(row)
+                table.writerow([corpus.name, row, message.text, message.labels[0], *values])

@@ -1,0 +1,128 @@
+"""Wiring a curriculum's teacher, policy and scores into a training run."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from causerie.agents.generator import GeneratorAgent
+from causerie.agents.trainable import TrainableAgent
+from causerie.cli.curriculum_options import USUAL_VALIDATIONS
+from causerie.cli.difficulty import score_examples
+from causerie.core.errors import UserError
+from causerie.core.fingerprint import derive_seed
+from causerie.core.options import all_flags, dump
+from causerie.data.batching import BatchPlan
+from causerie.models.options import DecodingOptions
+from causerie.teachers.curriculum.bandit import Bandit
+from causerie.teachers.curriculum.difficulty import Scores
+from causerie.teachers.curriculum.policy import Policy
+from causerie.teachers.curriculum.teacher import CurriculumTeacher, choices_for
+from causerie.teachers.teacher import Teacher
+from causerie.train.curriculum.actor_critic import ActorCritic, ActorCriticPolicy
+from causerie.train.curriculum.alignment import GradientAlignment
+from causerie.train.options import LoopOptions
+
+if TYPE_CHECKING:
+    from causerie.cli.commands.train_model import TrainModel
+
+log = logging.getLogger(__name__)
+
+_CONFIDENCE_SHARE = 1 / 4
+# The L of the state, when --label-truncate sets no limit.
+_LONGEST_REPLY = 100
+# The first reward compares three validations, and is of use only if training goes on after it.
+_FEWEST_VALIDATIONS = 4
+
+
+def curriculum_teacher(
+    command: "TrainModel",
+    source: Teacher,
+    validation: Teacher,
+    agent: TrainableAgent,
+    aside: Callable[[], AbstractContextManager[None]],
+) -> CurriculumTeacher:
+    """Scoring happens within `aside`, which keeps it from touching the run's random state."""
+    options = command.options.curriculum
+
+    def score() -> Scores:
+        with aside():
+            return score_examples(
+                command,
+                options.difficulty,
+                source.corpora,
+                training=_confidence_training(command),
+                limits=_confidence_limits(command.options.loop),
+                keep_beside=command.options.model.model_file,
+            )
+
+    policy = _policy(command, source, validation, agent)
+    scoring = [dump(options.difficulty.confidence), command.options.marking.word_vectors]
+    return CurriculumTeacher(source, options, policy, score, scoring)
+
+
+def _policy(command: "TrainModel", source: Teacher, validation: Teacher, agent: TrainableAgent) -> Policy:
+    run, options = command.options, command.options.curriculum
+    choices, seed = len(choices_for(options.difficulty, source.corpora)), derive_seed(run.seed, "policy")
+    plan = BatchPlan(
+        examples=run.batches.batch_size,
+        tokens=run.batches.batch_tokens,
+        sort_by_length=run.batches.dynamic_batching != "off",
+        shuffle=True,
+        seed=seed,
+    )
+    if options.policy_name == "bandit":
+        payoff = GradientAlignment(agent, validation.corpora, plan, options.policy.bandit.bandit_probe_steps)
+        return Bandit(choices, payoff, options.policy.bandit)
+    if options.policy_name != "actor-critic":
+        return Policy()
+    assert isinstance(agent, GeneratorAgent)
+    batches = sum(float(plan.shares(agent.packing(corpus, True)).sum()) for corpus in source.corpora)
+    validations = _count_validations(run.loop, batches / run.batches.update_frequency)
+    if validations < _FEWEST_VALIDATIONS:
+        raise UserError(
+            f"The actor-critic learns from the third validation on, and this run has about {validations:.0f}. "
+            "Drop the flag that sets their period, or use --curriculum-policy bandit."
+        )
+    learner = ActorCritic(choices, options.policy.actor_critic, validations, seed)
+    longest_reply = agent.options.history.label_truncate or _LONGEST_REPLY
+    return ActorCriticPolicy(learner, options.policy.actor_critic, longest_reply)
+
+
+def _count_validations(loop: LoopOptions, steps_in_an_epoch: float) -> float:
+    """Roughly. Seconds cannot be compared with steps before the run, nor can a run with no end be counted."""
+    limits, every = loop.limits, loop.validation
+
+    def in_steps(steps: float | None, epochs: float | None) -> float | None:
+        return min(filter(None, [steps, epochs and epochs * steps_in_an_epoch]), default=None)
+
+    length, period = (
+        in_steps(limits.max_train_steps, limits.num_epochs),
+        in_steps(every.every_steps, every.every_epochs),
+    )
+    if not (period or every.every_seconds):
+        return 0
+    if length and period:
+        return length / max(period, every.min_steps or 1)
+    if limits.max_train_seconds and every.every_seconds:
+        return limits.max_train_seconds / every.every_seconds
+    return USUAL_VALIDATIONS
+
+
+def _confidence_training(command: "TrainModel") -> dict[str, Any]:
+    """What the user chose for this run's data, model and optimiser."""
+    run = command.options
+    unwanted = (run.curriculum, run.loop, run.marking, run.transcript, run.general, DecodingOptions())
+    dropped = {flag.key for group in unwanted for flag in all_flags(group)} - {"evaltask"}
+    dropped |= {"model_file", "world_logs", "final_extra_opt", "rank_candidates"}
+    values = command.settings.chosen_values(command.settings.flags.keys() - dropped)
+    return values | {"model": command.model_name, "task": run.tasks.task}
+
+
+def _confidence_limits(loop: LoopOptions) -> dict[str, Any]:
+    steps, epochs, seconds = loop.limits.max_train_steps, loop.limits.num_epochs, loop.limits.max_train_seconds
+    return {
+        "max_train_steps": steps and max(1, round(steps * _CONFIDENCE_SHARE)),
+        "num_epochs": min(1, epochs * _CONFIDENCE_SHARE) if epochs else 1,
+        "max_train_time": seconds and seconds * _CONFIDENCE_SHARE,
+    }

@@ -1,0 +1,61 @@
+"""Every choice of a run, and the files that show them."""
+
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from causerie.core.stateful import State, unpack
+from causerie.runtime.files import beside, replacing
+
+
+class History:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._choices, self._probabilities, self._pool_sizes = array("i"), array("f"), array("q")
+
+    def add(self, choice: int, probabilities: np.ndarray, pool_sizes: Sequence[int]) -> None:
+        self._choices.append(choice)
+        self._probabilities.extend(probabilities.tolist())
+        self._pool_sizes.extend(pool_sizes)
+
+    @property
+    def last_probabilities(self) -> list[float]:
+        return self._probabilities[-len(self._names) :].tolist()
+
+    def write(self, model_file: Path) -> None:
+        width = len(self._names)
+        tables = {
+            "p_selections": (np.array(self._probabilities).reshape(-1, width), "%.6f"),
+            "c_selections": (np.eye(width, dtype=int)[np.array(self._choices)].cumsum(0), "%d"),
+            "pool_sizes": (np.array(self._pool_sizes).reshape(-1, width), "%d"),
+        }
+        for ending, (table, cell) in tables.items():
+            with replacing(beside(model_file, f".teacher.{ending}")) as scratch:
+                np.savetxt(scratch, table, cell, "\t", header="\t".join(self._names), comments="", encoding="utf-8")
+
+    def state_dict(self) -> State:
+        return {
+            "choices": np.array(self._choices),
+            "probabilities": np.array(self._probabilities),
+            "pool_sizes": np.array(self._pool_sizes),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        choices, probabilities, pool_sizes = (each.tolist() for each in unpack(state, *self.state_dict()))
+        self._choices, self._probabilities = array("i", choices), array("f", probabilities)
+        self._pool_sizes = array("q", pool_sizes)
+
+
+def write_sample_counts(model_file: Path, counts: Mapping[str, np.ndarray]) -> None:
+    taken: set[str] = set()
+    for name, column in counts.items():
+        # A name may be a path, and two paths may differ only in what a file's name cannot hold.
+        ending = re.sub(r"[^\w.-]+", "_", name)
+        while ending in taken:
+            ending += "_"
+        taken.add(ending)
+        with replacing(beside(model_file, f".teacher.sample_count.{ending}")) as scratch:
+            scratch.write_text("".join(f"{count}\n" for count in column.tolist()))
