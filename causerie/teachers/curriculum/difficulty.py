@@ -114,7 +114,8 @@ def _remembered(corpus: Corpus, key: list[Any], compute: Callable[[], np.ndarray
 
 
 def _read_utterances(corpus: Corpus, count_contexts: bool) -> text_difficulty.Utterances:
-    queries, responses, following, contexts = [], [], [], []
+    queries, responses, following = [], [], []
+    contexts: list[str] = []
     for row in np.flatnonzero(corpus.labelled).tolist():
         message = corpus.message(row)
         after = "" if message.episode_done else corpus.message(row + 1).text
