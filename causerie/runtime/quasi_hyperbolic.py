@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from causerie.runtime.eager_optimizer import EagerOptimizer
 
-class QuasiHyperbolic(torch.optim.Optimizer):
+
+class QuasiHyperbolic(EagerOptimizer):
     def __init__(
         self,
         parameters: Iterable[Tensor],
