@@ -18,6 +18,7 @@ from causerie.teachers.curriculum.bandit import Bandit
 from causerie.teachers.curriculum.difficulty import Scores
 from causerie.teachers.curriculum.policy import Policy
 from causerie.teachers.curriculum.teacher import CurriculumTeacher, choices_for
+from causerie.teachers.multitask import MultiTaskTeacher
 from causerie.teachers.teacher import Teacher
 from causerie.train.curriculum.actor_critic import ActorCritic, ActorCriticPolicy
 from causerie.train.curriculum.alignment import GradientAlignment
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_CONFIDENCE_SHARE = 1 / 4
 # The L of the state, when --label-truncate sets no limit.
 _LONGEST_REPLY = 100
 # The first reward compares three validations, and is of use only if training goes on after it.
@@ -45,17 +45,12 @@ def curriculum_teacher(
     """Scoring happens within `aside`, which keeps it from touching the run's random state."""
     options = command.options.curriculum
 
-    def score() -> Scores:
+    def score(earlier: Scores | None) -> Scores:
+        training, limits = _confidence_training(command), command.options.loop.limits
         with aside():
-            return score_examples(
-                command,
-                options.difficulty,
-                source.corpora,
-                training=_confidence_training(command),
-                limits=_confidence_limits(command.options.loop),
-                keep_beside=command.options.model.model_file,
-            )
+            return score_examples(command, options.difficulty, source.corpora, training, limits, earlier)
 
+    _warn_of_bypassed_methods(source)
     policy = _policy(command, source, validation, agent)
     scoring = [dump(options.difficulty.confidence), command.options.marking.word_vectors]
     return CurriculumTeacher(source, options, policy, score, scoring)
@@ -81,8 +76,9 @@ def _policy(command: "TrainModel", source: Teacher, validation: Teacher, agent: 
     validations = _count_validations(run.loop, batches / run.batches.update_frequency)
     if validations < _FEWEST_VALIDATIONS:
         raise UserError(
-            f"The actor-critic learns from the third validation on, and this run has about {validations:.0f}. "
-            "Drop the flag that sets their period, or use --curriculum-policy bandit."
+            f"The actor-critic needs {_FEWEST_VALIDATIONS} validations to learn anything, and this run has about "
+            f"{int(validations)}. Train longer, give a short --validation-every-n-steps, or use "
+            "--curriculum-policy bandit."
         )
     learner = ActorCritic(choices, options.policy.actor_critic, validations, seed)
     longest_reply = agent.options.history.label_truncate or _LONGEST_REPLY
@@ -106,23 +102,36 @@ def _count_validations(loop: LoopOptions, steps_in_an_epoch: float) -> float:
         return length / max(period, every.min_steps or 1)
     if limits.max_train_seconds and every.every_seconds:
         return limits.max_train_seconds / every.every_seconds
+    if length or limits.max_train_seconds:
+        log.warning(
+            "The run's limit and its validation period are in different units, so the actor-critic's learning rates "
+            "assume %d validations. It learns nothing before the third.",
+            USUAL_VALIDATIONS,
+        )
     return USUAL_VALIDATIONS
 
 
 def _confidence_training(command: "TrainModel") -> dict[str, Any]:
-    """What the user chose for this run's data, model and optimiser."""
-    run = command.options
+    """This run's options for data, model and optimiser, wherever they came from, apart from the model's defaults."""
+    run, settings = command.options, command.settings
     unwanted = (run.curriculum, run.loop, run.marking, run.transcript, run.general, DecodingOptions())
     dropped = {flag.key for group in unwanted for flag in all_flags(group)} - {"evaltask"}
-    dropped |= {"model_file", "world_logs", "final_extra_opt", "rank_candidates"}
-    values = command.settings.chosen_values(command.settings.flags.keys() - dropped)
-    return values | {"model": command.model_name, "task": run.tasks.task}
-
-
-def _confidence_limits(loop: LoopOptions) -> dict[str, Any]:
-    steps, epochs, seconds = loop.limits.max_train_steps, loop.limits.num_epochs, loop.limits.max_train_seconds
-    return {
-        "max_train_steps": steps and max(1, round(steps * _CONFIDENCE_SHARE)),
-        "num_epochs": min(1, epochs * _CONFIDENCE_SHARE) if epochs else 1,
-        "max_train_time": seconds and seconds * _CONFIDENCE_SHARE,
+    dropped |= {"model_file", "load_from_checkpoint", "world_logs", "final_extra_opt", "rank_candidates"}
+    flags = {key: flag for key, flag in settings.flags.items() if key not in dropped}
+    suggested = command.agent_class.training_defaults
+    usual = {key: flag.parse(suggested[key]) if key in suggested else flag.default for key, flag in flags.items()}
+    unusual = {
+        key: flag.dump(settings.values[key]) for key, flag in flags.items() if settings.values[key] != usual[key]
     }
+    return unusual | settings.chosen_values(flags)
+
+
+def _warn_of_bypassed_methods(teacher: Teacher) -> None:
+    for inner in teacher.teachers if isinstance(teacher, MultiTaskTeacher) else [teacher]:
+        methods = (getattr(type(inner), name) for name in ("next_batch", "batch_observe", "report", "state_dict"))
+        if own := [method.__name__ for method in methods if not method.__module__.startswith("causerie.")]:
+            log.warning(
+                "The curriculum serves and marks the training batches, so %s's own %s will not be called for them.",
+                type(inner).__name__,
+                ", ".join(own),
+            )

@@ -34,24 +34,32 @@ def curriculum_in(values: Mapping[str, Any]) -> CurriculumOptions:
     return settings.build(CurriculumOptions())
 
 
-def curriculum_defaults(early: Mapping[str, Any]) -> dict[str, Any]:
-    """The actor-critic learns only from validations, so it gets many short ones, with the metrics of its state."""
+def curriculum_defaults(early: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """The actor-critic learns only from validations, so it gets many short ones, with the metrics of its state.
+
+    `early` has the user's values, and `settings` the model's defaults. What the user has set is left alone.
+    """
     if curriculum_in(early).policy_name != "actor-critic":
         return {}
+    untouched = {key for key, value in early.items() if value == settings.flags[key].default}
+    defaults: dict[str, Any] = {} if early.get("skip_generation") else {"metrics": "default,curriculum"}
     steps, epochs, seconds = (early[key] for key in ("max_train_steps", "num_epochs", "max_train_time"))
     has_end = bool(steps or epochs or seconds)
     periods = {
         "validation_every_n_steps": steps and max(1, steps // USUAL_VALIDATIONS),
         "validation_every_n_epochs": (epochs or 0 if has_end else OPEN_RUN_EPOCHS) / USUAL_VALIDATIONS,
         "validation_every_n_secs": seconds and seconds / USUAL_VALIDATIONS,
+        "validation_min_steps": None,
     }
-    return {
-        **{key: period or -1 for key, period in periods.items()},
-        "validation_min_steps": -1,
-        "validation_max_exs": _VALIDATION_EXAMPLES,
-        "validation_patience": -1 if has_end else USUAL_VALIDATIONS,
-        **({} if early.get("skip_generation") else {"metrics": "default,curriculum"}),
-    }
+    if untouched.issuperset(periods):
+        defaults |= {key: period or -1 for key, period in periods.items()}
+        defaults["validation_max_exs"] = _VALIDATION_EXAMPLES
+        defaults["validation_patience"] = -1 if has_end else USUAL_VALIDATIONS
+        scheduler = settings.values["lr_scheduler"] if "lr_scheduler" in untouched else early["lr_scheduler"]
+        # Or the further validations would lower the model's learning rate sooner than without them.
+        if scheduler in ("reduceonplateau", "fixed") or (scheduler == "auto" and not has_end):
+            defaults["lr_scheduler_patience"] = USUAL_VALIDATIONS
+    return {key: value for key, value in defaults.items() if key in untouched}
 
 
 def check_curriculum(command: "TrainModel") -> None:
@@ -76,6 +84,9 @@ def check_curriculum(command: "TrainModel") -> None:
             command.refuse_idle(group, f"without --curriculum-policy {name}. Give both, or neither.")
     if not command.options.model.model_file:
         command.refuse_idle(CurriculumOptions(), "without --model-file, beside which it writes.", "count_sample")
+        if not command.options.loop.logging.tensorboard.enabled:
+            reason = "without --model-file or --tensorboard-log true. Add one."
+            command.refuse_idle(CurriculumOptions(), reason, "tensorboard_log_teacher")
 
 
 def _refuse_unfit_runs(command: "TrainModel") -> None:

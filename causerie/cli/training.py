@@ -20,7 +20,6 @@ from causerie.cli.evaluation import in_data_order
 from causerie.cli.extra_evaluation import ExtraEvaluation
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import fingerprint
-from causerie.core.flag import Scope
 from causerie.core.metrics import Report
 from causerie.data.splitting import count_shared
 from causerie.runtime.files import beside
@@ -106,6 +105,8 @@ class Training:
             finally:
                 for reporter in self._reporters:
                     reporter.close()
+            if self._curriculum:
+                self._curriculum.conclude()
             try:
                 return self._evaluate_best_model()
             except Interrupted as interruption:
@@ -175,8 +176,7 @@ class Training:
         if model_file is None:
             log.warning("Without --model-file, nothing of this run is saved.")
             return None
-        options = {"model": command.model_name} | command.settings.dump(Scope.ARCHITECTURE, Scope.MODEL, Scope.RUN)
-        snapshot = partial(command.snapshot, self._agent)
+        snapshot, options = partial(command.snapshot, self._agent), command.options_to_resume_with()
         return RunFiles(Path(model_file), criterion, snapshot, options, teacher.write_readable_copies)
 
     def _resume(self) -> None:
@@ -196,6 +196,10 @@ class Training:
                 origin.path,
                 counters.steps,
             )
+            if self._curriculum:
+                log.warning("The curriculum starts afresh too, from its smallest pools.")
+            elif beside(origin.path, ".teacher.opt").exists():
+                log.warning("That model was trained under a curriculum, and this run has none. Add --curriculum.")
         # The file's tensors are no longer needed, and may be large.
         self._command.origin = None
 

@@ -54,7 +54,7 @@ def legend(axes):
 def invent(name, losses, **more):
     """A run that validated every 10 steps and 4 seconds."""
     reports = [{"loss": loss, "train_steps": 10 * n, "train_time": 4 * n} for n, loss in enumerate(losses, start=1)]
-    contents = {"train_reports": [], "valid_reports": reports, "validation_metric": "loss", **more}
+    contents = {"train_reports": [], "valid_reports": reports, "validation_metric": "loss", "curriculum": {}, **more}
     Path(f"{name}.trainstats").write_text(json.dumps(contents))
     return name
 
@@ -251,3 +251,10 @@ print(">", main(["plot", "-mf", "{invent("m", [1])}"]), "matplotlib.pyplot" in s
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert [line for line in done.stdout.splitlines() if line.startswith(">")] == ["> 0 False", "> 0 False False"]
+
+
+def test_files_that_an_earlier_runs_curriculum_left_are_not_drawn(write):
+    write("m.teacher.pool_sizes", "only\n1\n2\n")
+    with_curriculum = len(Plot.main(model_file=invent("m", [2, 1])).axes)
+    write("m.trainstats", Path("m.trainstats").read_text().replace('"curriculum"', '"other"'))
+    assert len(Plot.main(model_file="m").axes) == with_curriculum - 1

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from causerie.cli.commands.train_model import TrainModel
 from causerie.cli.difficulty import check_difficulty, score_examples
 from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.registry import AGENTS
 from causerie.core.settings import Settings
 from causerie.data.corpus import Corpus
 from causerie.runtime.files import prepare_output, replacing
@@ -20,6 +22,7 @@ from causerie.scoring.word_vectors import FITTED
 from causerie.teachers.curriculum.difficulty import Scores
 from causerie.teachers.curriculum.options import CONFIDENCE, TASKS, TEXT_ATTRIBUTES, WITH_VECTORS, DifficultyOptions
 from causerie.teachers.task import Datatype, TaskOptions
+from causerie.train.options import Limits
 from causerie.worlds.display import paint
 
 _SHOWN_WIDTH = 100
@@ -30,7 +33,9 @@ class ScoreDifficultyOptions(RunOptions):
 
     outfile: str | None = option(None, help="Write every example with its scores here, as a tab-separated table.")
     num_examples: int = option(3, "-n", "-ne", minimum=0, help="Examples to show from each end of each ordering.")
-    datatype: str | None = option(None, "-dt", help="The split to score. Default: train, or all of a lone file.")
+    datatype: Literal["train"] | None = option(
+        None, "-dt", help="train scores only that part of a lone file. Other tasks are always scored on it."
+    )
     word_vectors: str = option(FITTED, "--word-vectors", "--eval-embedding-type", help="As for train_model.")
     model: str | None = option(None, "-m", help="The model to train for confidence, on its defaults.")
     model_file: str | None = option(None, "-mf", help="The same as --confidence-model-file.")
@@ -49,20 +54,18 @@ class ScoreDifficulty(Command):
         options, difficulty = self.options, self._difficulty()
         self.protect_inputs("outfile")
         outfile = options.outfile and prepare_output(options.outfile, "--outfile")
-        datatype = Datatype.parse(options.datatype or "train")
-        corpora = require_labels(self.teacher(options.tasks, datatype, whole_file=not options.datatype)).corpora
-        about_tasks = (
-            flag.key for group in (options.tasks, options.device, *self.groups()[1:]) for flag in all_flags(group)
-        )
-        training = self.settings.chosen_values([*about_tasks, "model"])
-        scores = score_examples(
-            self, difficulty, corpora, training=training, limits={"num_epochs": 1}, keep_beside=options.outfile
-        )
+        whole_file = not options.datatype
+        corpora = require_labels(self.teacher(options.tasks, Datatype("train"), whole_file=whole_file)).corpora
+        groups = (options.tasks, options.device, *self.groups()[1:])
+        training = self.settings.chosen_values(["model", *(flag.key for group in groups for flag in all_flags(group))])
+        # With --evaltask a lone file is trained on whole, as it is scored here.
+        training |= {"evaltask": options.tasks.task} if whole_file else {}
+        scores = score_examples(self, difficulty, corpora, training, Limits())
         for attribute, by_task in scores.by_attribute.items():
             for corpus, values in zip(corpora, by_task, strict=True):
                 _show_ends(corpus, attribute, values, options.num_examples)
-        for kind, source in scores.sources.items():
-            print(f"{kind.replace('_', ' ').capitalize()}: {source}.")
+        if model := scores.sources.get("confidence_model"):
+            print(f"Confidence model: {model}.")
         if outfile:
             _write_table(outfile, corpora, scores)
         print(f"Wrote {outfile}." if outfile else "--outfile FILE writes every score.")
@@ -94,6 +97,8 @@ class ScoreDifficulty(Command):
             difficulty = replace(difficulty, confidence=confidence)
         if difficulty.confidence.confidence_model_file:
             self.refuse_idle(defaults, "beside a model that is trained already. Drop it.", "model")
+        if options.model and not AGENTS.find(options.model).needs_training:
+            raise UserError(f"--model {options.model} has no losses to give confidence. Name a generator.")
         check_difficulty(self, difficulty, str(options.model or TrainModel.default_model))
         return difficulty
 

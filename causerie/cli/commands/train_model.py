@@ -88,9 +88,19 @@ class TrainModel(ModelCommand):
 
         return Training(self).run()
 
+    def options_to_resume_with(self) -> dict[str, Any]:
+        """Defaults that follow from the run's length are left out, since a resumed run may be longer."""
+        settings = self.settings
+        saved = settings.dump(Scope.ARCHITECTURE, Scope.MODEL, Scope.RUN)
+        for key, raw in self._derived.items():
+            if settings.values[key] == settings.flags[key].parse(raw):
+                del saved[key]
+        return {"model": self.model_name} | saved | settings.chosen_values(self._derived)
+
     def _suggest(self, settings: Settings) -> None:
         settings.suggest(self.agent_class.training_defaults)
-        settings.suggest(curriculum_defaults(self.peek(self.agent_class.options)))
+        self._derived = curriculum_defaults(self.peek(self.agent_class.options), settings)
+        settings.suggest(self._derived)
         super()._suggest(settings)
 
 

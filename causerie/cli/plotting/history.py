@@ -35,6 +35,7 @@ class History:
     """The counters when the file was written, which may be after the last report."""
     validation_metric: str | None
     best: Report | None
+    has_curriculum: bool
 
     @property
     def metrics(self) -> list[str]:
@@ -107,7 +108,15 @@ def _read(path: Path) -> History:
         # Without its options, a ParlAI run tells only the best score, and not what was scored.
         metric = next((name for report in valid for name in report if report[name] == end.get("best_valid")), None)
     best = _best(valid, metric, settings.get("validation_metric_mode"), end.get("best_valid")) if metric else None
-    return History(path=path, train=train, valid=valid, end=end, validation_metric=metric, best=best)
+    return History(
+        path=path,
+        train=train,
+        valid=valid,
+        end=end,
+        validation_metric=metric,
+        best=best,
+        has_curriculum="curriculum" in statistics,
+    )
 
 
 def _reports(path: Path, statistics: dict[str, Any], key: str) -> list[Report]:

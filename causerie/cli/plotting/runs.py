@@ -25,16 +25,16 @@ def read_runs(names: Sequence[str]) -> list[Run]:
     for name, label in zip(names, labels, strict=True):
         if labels.count(label) > 1:
             raise UserError(f"--model-file names the run {name} twice. Name it once.")
-    return [
-        Run(
-            model_file=model_file,
-            label=label,
-            history=read_history(model_file),
-            probabilities=read_choices(model_file, PROBABILITIES),
-            pool_sizes=read_choices(model_file, POOL_SIZES),
-        )
-        for model_file, label in zip(model_files, labels, strict=True)
-    ]
+    return [_read_run(model_file, label) for model_file, label in zip(model_files, labels, strict=True)]
+
+
+def _read_run(model_file: Path, label: str) -> Run:
+    history = read_history(model_file)
+    # An earlier run under the same name may have left its curriculum's files.
+    probabilities, pool_sizes = (
+        read_choices(model_file, ending) if history.has_curriculum else None for ending in (PROBABILITIES, POOL_SIZES)
+    )
+    return Run(model_file=model_file, label=label, history=history, probabilities=probabilities, pool_sizes=pool_sizes)
 
 
 def tell_apart(paths: Sequence[Path]) -> list[str]:

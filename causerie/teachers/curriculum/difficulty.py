@@ -63,14 +63,20 @@ class Difficulty:
         self._count_contexts = count_contexts
         self._utterances: dict[str, text_difficulty.Utterances] = {}
 
-    def score(self, attributes: Sequence[str]) -> Scores:
-        scores = Scores({name: [] for name in attributes})
+    def score(self, attributes: Sequence[str], earlier: Scores | None = None) -> Scores:
+        """Built-in attributes keep their `earlier` scores. The user's own may have changed without our knowing."""
+        scores = Scores({name: [] for name in attributes}, dict(earlier.sources) if earlier else {})
         # The user's own come first, since they may be refused, and the slowest last.
         for name in sorted(
             attributes, key=lambda name: (meaning_of(name) in ATTRIBUTES, meaning_of(name) == CONFIDENCE)
         ):
+            if earlier and meaning_of(name) in ATTRIBUTES:
+                scores.by_attribute[name] = earlier.by_attribute[name]
+                continue
             score_corpus = self._scorer(meaning_of(name), scores.sources)
             scores.by_attribute[name] = [np.array(score_corpus(corpus), dtype=np.float64) for corpus in self._corpora]
+            if earlier and not all(map(np.array_equal, scores.by_attribute[name], earlier.by_attribute[name])):
+                log.warning("The scores of %s have changed since the checkpoint. The new ones are used.", name)
         return scores
 
     def _scorer(self, name: str, sources: dict[str, str]) -> Callable[[Corpus], Any]:
@@ -116,7 +122,8 @@ def _remembered(corpus: Corpus, key: list[Any], compute: Callable[[], np.ndarray
 def _read_utterances(corpus: Corpus, count_contexts: bool) -> text_difficulty.Utterances:
     queries, responses, following = [], [], []
     contexts: list[str] = []
-    for row in np.flatnonzero(corpus.labelled).tolist():
+    rows = np.flatnonzero(corpus.labelled).tolist()
+    for row in with_progress(rows, len(rows), f"Reading the utterances of {corpus.name}"):
         message = corpus.message(row)
         after = "" if message.episode_done else corpus.message(row + 1).text
         queries.append(_spoken(message.text.rpartition("\n")[2]))

@@ -30,7 +30,7 @@ class ConfidenceOptions(RunOptions):
         None, help="The model whose losses are the confidence scores. Default: train one first."
     )
     confidence_train_steps: int | None = option(
-        None, minimum=1, help="Updates for that training. Default: a quarter of the run, and at most an epoch."
+        None, minimum=1, help="Updates for that training. Default: a quarter of the run, up to an epoch."
     )
     confidence_train_time: float | None = option(None, above=0, help="Seconds for it, which -ttim does not count.")
 
@@ -47,10 +47,15 @@ class DifficultyOptions(RunOptions):
 
     curriculum: tuple[str, ...] = option(
         (),
+        implies=lambda names: {"subtasks": None},
         help=f"What orders the examples from easy to hard: {', '.join(ATTRIBUTES)}, all, a numeric field, or "
         "module:function. tasks lets the policy choose among the tasks.",
     )
-    subtasks: str | None = option(None, help="The published form, as in avg_nidf:intrep_word:loss_of_seq2seq.")
+    subtasks: str | None = option(
+        None,
+        implies=lambda names: {"curriculum": ()},
+        help="The published form, as in avg_nidf:intrep_word:loss_of_seq2seq.",
+    )
     confidence: ConfidenceOptions = ConfidenceOptions()
 
     @property
@@ -79,6 +84,10 @@ class DifficultyOptions(RunOptions):
         flag, meanings = "--subtasks" if self.subtasks else "--curriculum", list(map(meaning_of, self.names))
         if {"", "original", "none"} & set(meanings):
             raise UserError(f"{flag} lists an empty name, original or none beside others. Those mean no curriculum.")
+        if "," in (self.subtasks or ""):
+            raise UserError("--subtasks takes names parted by colons, as in avg_nidf:post_sim.")
+        if any(":" in name and meaning_of(name.partition(":")[0]) in (*ATTRIBUTES, TASKS) for name in self.curriculum):
+            raise UserError("--curriculum takes names parted by commas, as in specificity,continuity.")
         if repeated := [name for name in meanings if meanings.count(name) > 1]:
             raise UserError(f"{flag} lists {repeated[0]} twice. Name it once.")
 

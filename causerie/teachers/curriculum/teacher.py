@@ -64,26 +64,34 @@ class CurriculumTeacher(MultiTaskTeacher):
     """Told the number of updates, with the figures of each choice and of each lesson that the policy learns."""
 
     def __init__(
-        self, source: Teacher, options: CurriculumOptions, policy: Policy, score: Callable[[], Scores], scoring: Any
+        self,
+        source: Teacher,
+        options: CurriculumOptions,
+        policy: Policy,
+        score: Callable[[Scores | None], Scores],
+        scoring: Any,
     ) -> None:
-        """`score` is spared when a checkpoint brings scores of the same data, made under the same `scoring` options."""
-        super().__init__(source.task, [source], source.weights)
+        """`score` is given a checkpoint's scores, if those are of the same data and the same `scoring` options."""
+        super().__init__(source.task, [source], None if TASKS in options.difficulty.names else source.weights)
         self.choices = choices_for(options.difficulty, source.corpora)
         self._options = options
         self._policy = policy
         self._score = score
         self._scoring = [[corpus.fingerprint for corpus in source.corpora], scoring]
         self._counts = np.zeros(len(self.choices), dtype=np.int64)
-        # Each choice's t / T. It never falls, though the estimate of T may rise.
+        # Each choice's t / T. It does not fall when an estimate of T rises.
         self._progress = np.zeros(len(self.choices))
         self._history = History([choice.name for choice in self.choices])
-        self._draws: list[list[np.ndarray]] = []
+        self._draws: list[np.ndarray] = []
+        """For each task, if they are counted: (choices, rows)."""
+        self._saved_scores: Scores | None = None
+        self._rewards = 0
         self._choice, self._unanswered = 0, 0
         self._answers: list[Replies] = []
 
     @cached_property
     def scores(self) -> Scores:
-        return self._score()
+        return self._score(self._saved_scores)
 
     def prepare(self) -> None:
         """Score and order the examples now, so that the time is not counted as training."""
@@ -91,12 +99,17 @@ class CurriculumTeacher(MultiTaskTeacher):
         if not self._options.count_sample:
             self._draws = []
         elif not self._draws:
-            self._draws = [[np.zeros(len(self.corpora[pool.task]), np.int32) for pool in each] for each in self._pools]
+            self._draws = [np.zeros((len(self.choices), len(corpus)), np.int32) for corpus in self.corpora]
         names = ", ".join(choice.name for choice in self.choices)
         log.info("Curriculum: %s%s.", names, f"; policy: {name}" if (name := self._options.policy_name) else "")
-        for kind, source in self.scores.sources.items():
-            log.info("%s: %s.", kind.replace("_", " ").capitalize(), source)
-        log.info("The first pools hold %s examples.", ", ".join(map(str, self._pool_sizes())))
+        if model := self.scores.sources.get("confidence_model"):
+            log.info("Confidence model: %s.", model)
+        log.info("Examples in the pools now: %s.", ", ".join(map(str, self._pool_sizes())))
+
+    def conclude(self) -> None:
+        """After the last update."""
+        if self._options.policy_name == "actor-critic" and not self._rewards:
+            log.warning("The actor-critic was never rewarded, so it chose evenly. It needs more validations.")
 
     def batch_observe(self, batch: Batch, replies: Replies) -> list[dict[str, Metric]]:
         marks = super().batch_observe(batch, replies)
@@ -110,6 +123,7 @@ class CurriculumTeacher(MultiTaskTeacher):
     def receive_metrics(self, report: Report) -> None:
         super().receive_metrics(report)
         if lesson := self._policy.observe_validation(report):
+            self._rewards += 1
             log.info("The curriculum's policy learns from a reward of %.3g.", lesson["reward"])
             if self.watch:
                 self.watch(self._served, lesson)
@@ -133,18 +147,19 @@ class CurriculumTeacher(MultiTaskTeacher):
     def write_readable_copies(self, model_file: Path) -> None:
         write_json(beside(model_file, ".teacher.opt"), dump(self._options) | self.describe()["curriculum"])
         self._history.write(model_file)
+        if not self._draws:
+            return
         counts = {
-            choice.name: np.concatenate(
-                [row[pool.ordering.easiest_first] for row, pool in zip(rows, pools, strict=True)]
-            )
-            for choice, rows, pools in zip(self.choices, self._draws, self._pools, strict=False)
+            choice.name: np.concatenate([self._draws[pool.task][index, pool.ordering.easiest_first] for pool in pools])
+            for index, (choice, pools) in enumerate(zip(self.choices, self._pools, strict=True))
         }
         write_sample_counts(model_file, counts)
 
     def state_dict(self) -> State:
         return {
             "served": self._served,
-            "clocks": [self._counts, self._progress],
+            "names": [choice.name for choice in self.choices],
+            "clocks": [self._counts, self._progress, self._rewards],
             "history": self._history.state_dict(),
             "policy": self._policy.state_dict(),
             "scoring": self._scoring,
@@ -154,19 +169,21 @@ class CurriculumTeacher(MultiTaskTeacher):
         }
 
     def load_state_dict(self, state: State) -> None:
-        served, clocks, history, policy, scoring, scores, draws, marks = unpack(
-            state, "served", "clocks", "history", "policy", "scoring", "scores", "draws", "marks"
+        served, names, clocks, history, policy, scoring, scores, draws, marks = unpack(
+            state, "served", "names", "clocks", "history", "policy", "scoring", "scores", "draws", "marks"
         )
-        if len(clocks[0]) != len(self.choices):
+        own = [choice.name for choice in self.choices]
+        # A task may have a new name, as when its file has moved, but not another's place.
+        if len(names) != len(own) or any(new != old and new in names for new, old in zip(own, names, strict=True)):
             raise UserError(
-                f"The checkpoint's curriculum chooses among {len(clocks[0])}, and this one among {len(self.choices)}. "
+                f"The checkpoint's curriculum chooses among {', '.join(names)}, in that order. "
                 "Keep the tasks as they were, or start a new --model-file from the old one with --init-model."
             )
-        self._served, (self._counts, self._progress) = served, clocks
+        self._served, (self._counts, self._progress, self._rewards) = served, clocks
         self._history.load_state_dict(history)
         self._policy.load_state_dict(policy)
         if scoring == self._scoring:
-            self.scores, self._draws = Scores(**scores), draws
+            self._saved_scores, self._draws = Scores(**scores), draws
             self._markbook.load_state_dict(dict(zip((corpus.name for corpus in self.corpora), marks, strict=True)))
         else:
             log.warning("The training data or its scoring has changed since the checkpoint, so it is scored afresh.")
@@ -184,7 +201,8 @@ class CurriculumTeacher(MultiTaskTeacher):
         self._choice = choice = int(generator.choice(len(probabilities), p=probabilities))
         self._counts[choice] += 1
         clock = self._counts[choice] if len(self.choices) > 1 else self._served
-        self._progress[choice] = max(self._progress[choice], clock / pace_steps)
+        reached = 0 if self._options.pacing.pace_steps else self._progress[choice]
+        self._progress[choice] = max(reached, clock / pace_steps)
         pools = self._pools[choice]
         weights = [self.weights[pool.task] for pool in pools]
         groups = draw_batch(pools, weights, self._progress[choice], self._plan, generator)
@@ -194,12 +212,8 @@ class CurriculumTeacher(MultiTaskTeacher):
     def _record(self, probabilities: np.ndarray, rows: Sequence[Row]) -> None:
         self._unanswered, self._answers = len(rows), []
         self._history.add(self._choice, probabilities, self._pool_sizes())
-        if self._draws:
-            by_task = {
-                pool.task: row for pool, row in zip(self._pools[self._choice], self._draws[self._choice], strict=True)
-            }
-            for task, number in rows:
-                by_task[task][number] += 1
+        for task, number in rows if self._draws else ():
+            self._draws[task][self._choice, number] += 1
         if self.watch:
             figures = {
                 f"{kind}_{choice.name}": value

@@ -98,7 +98,7 @@ def test_the_command_shows_both_ends_and_writes_every_score(tmp_path, run):
 def test_the_command_trains_a_model_for_confidence(tiny_task, tmp_path, run):
     flags = [*as_flags(tiny_task), "-m", "seq2seq", "--confidence-train-steps", 2, "--outfile", tmp_path / "out.tsv"]
     status, out, _ = run("score_difficulty", *flags)
-    assert status == 0 and "out.tsv.confidence (seq2seq" in out and "Word vectors: fitted" in out
+    assert status == 0 and "(seq2seq, 2 updates" in out and "Word vectors: fitted" in out
     assert (tmp_path / "out.tsv").read_text().splitlines()[0].endswith("continuity\tconfidence")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import signal
 from functools import partial
 from pathlib import Path
@@ -81,10 +82,10 @@ def test_by_default_all_the_data_is_reached_halfway_even_one_example_at_a_time(l
 @pytest.mark.parametrize("model", TINY_MODELS)
 def test_every_model_learns_under_every_attribute(model, tiny_task, model_file):
     options = quick_options(tiny_task, model, batchsize=8, learningrate=0.01, model_file=model_file)
-    TrainModel.main(**options, curriculum="all", tstep=24, vstep=4)
+    TrainModel.main(**options, curriculum="all", tstep=24, vstep=4, confidence_train_steps=6)
     statistics = trainstats(model_file)
     assert statistics["valid_reports"][-1]["ppl"] < 0.9 * statistics["valid_reports"][0]["ppl"]
-    assert checkpoint_step(f"{model_file}.confidence") == 6
+    assert f"({model}, 6 updates" in statistics["curriculum"]["confidence_model"]
     assert "fitted" in statistics["curriculum"]["word_vectors"]
     probabilities = table(model_file, "p_selections")["confidence"]
     assert probabilities[0] == 0.2 != probabilities[-1]
@@ -159,12 +160,14 @@ def test_tasks_are_paced_when_attributes_are_given_too(clean_and_shuffled, model
 @pytest.mark.parametrize(
     ("policy", "model"), [("actor-critic", "seq2seq"), ("bandit", "transformer/decoder"), ("bandit", "dialogwae")]
 )
-def test_a_killed_run_resumes_bit_for_bit(policy, model, tiny_task, tmp_path):
+def test_a_killed_run_resumes_bit_for_bit(policy, model, tiny_task, tmp_path, monkeypatch):
     options = quick_options(tiny_task, model, dropout=0.2, update_freq=2, tstep=18, vstep=3, count_sample=True)
     options |= {"curriculum": "specificity,relatedness,confidence", "curriculum_policy": policy}
+    options |= {"confidence_train_steps": 4}
     options |= {"bandit_probe_steps": 4} if policy == "bandit" else {}
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     TrainModel.main(**options, model_file=whole)
+    monkeypatch.setenv("CAUSERIE_CACHE", str(tmp_path / "cache"))
     stop = partial(signal.raise_signal, signal.SIGTERM)
     # In the confidence model's training, in the middle of an episode, and then without a save.
     with before_call(Updater, "step", 2, stop), pytest.raises(SystemExit):
@@ -172,8 +175,7 @@ def test_a_killed_run_resumes_bit_for_bit(policy, model, tiny_task, tmp_path):
     with before_call(CurriculumTeacher, "next_batch", 11, stop), pytest.raises(SystemExit):
         TrainModel.main(**options, model_file=broken)
     assert checkpoint_step(broken) == 11
-    for path in tmp_path.glob("broken.confidence*"):
-        path.unlink()
+    shutil.rmtree(tmp_path / "cache")
     with before_call(CurriculumTeacher, "next_batch", 3, die), pytest.raises(Killed):
         TrainModel.main(model_file=broken)
     TrainModel.main(model_file=broken)
@@ -185,7 +187,7 @@ def test_a_killed_run_resumes_bit_for_bit(policy, model, tiny_task, tmp_path):
                 == Path(f"{whole}{saved}.teacher.{ending}").read_text()
             )
     assert len(set(table(broken, "p_selections")["confidence"])) > 2
-    assert not Path(f"{broken}.confidence").exists()
+    assert not (tmp_path / "cache").exists()
 
 
 @pytest.mark.parametrize(
@@ -203,13 +205,15 @@ def test_a_killed_run_resumes_bit_for_bit(policy, model, tiny_task, tmp_path):
         ("--curriculum all --curriculum-policy bandit --reg-action 1", "without --curriculum-policy actor-critic"),
         ("--curriculum all --bandit-rate 1", "without --curriculum-policy bandit"),
         ("--curriculum all --curriculum-policy bandit --random-policy true", "contradicts"),
-        ("--curriculum all -vstep -1", "third validation"),
-        ("--curriculum all -vstep 20", "third validation"),
+        ("--curriculum all -vstep -1", "needs 4 validations"),
+        ("--curriculum all -vstep 20", "needs 4 validations"),
         ("--curriculum all --reward-metric f1", "--reward-metric f1 is not among"),
         ("--curriculum all --num-buckets 5", "--pace-by"),
         ("--curriculum specificity --confidence-train-steps 3", "without --curriculum confidence"),
         ("--curriculum confidence --confidence-model-file absent", "is not a file"),
         ("--subtasks loss_of_hred", "needs a trained hred"),
+        ("--curriculum specificity:continuity", "parted by commas"),
+        ("--subtasks avg_nidf,post_sim", "parted by colons"),
         ("--curriculum id", "finite number"),
     ],
 )
@@ -226,3 +230,61 @@ def test_a_curriculum_is_never_silently_off(tiny_task, twelve, model_file, run):
     status, _, err = run("train", *flags, "--curriculum", "repetitiveness,level", "--random-policy", "true")
     assert status == 0 and "its order is random" in err
     assert "cannot change" in run("train", *flags, "--curriculum", "none", "--random-policy", "false")[2]
+
+
+def test_a_confidence_model_is_reused_only_for_the_same_data_model_and_budget(tiny_task, twelve, tmp_path):
+    def model_for(task, **more):
+        model_file = tmp_path / str(len(list(tmp_path.iterdir())))
+        options = quick_options(task, curriculum="confidence", tstep=1, confidence_train_steps=2, model_file=model_file)
+        TrainModel.main(**options | more)
+        return trainstats(model_file)["curriculum"]["confidence_model"]
+
+    first = model_for(tiny_task)
+    assert model_for(tiny_task, anti=True) == first
+    assert len({first, model_for(twelve), model_for(tiny_task, hiddensize=8)}) == 3
+    assert "seq2seq, 50 updates" in model_for(tiny_task, confidence_train_steps=None)
+
+
+def test_what_a_resumed_run_may_change(twelve, model_file, capsys):
+    TrainModel.main(**quick_options(twelve), curriculum="level", tstep=4, model_file=model_file)
+    twelve["task"].write_text(twelve["task"].read_text().replace("level:0", "level:99"))
+    assert levels_seen(model_file=model_file, tstep=5, T=1000, **LINEAR) == [{1}]
+    assert "scores of level have changed" in capsys.readouterr().err
+
+
+def test_tasks_keep_their_places_on_a_resume_but_may_gain_weight(clean_and_shuffled, tmp_path, run):
+    options = quick_options(clean_and_shuffled, tstep=2, count_sample=True)
+    TrainModel.main(**options, curriculum="tasks", random_policy=True, model_file=tmp_path / "tasks")
+    swapped = ",".join(reversed(options["task"].split(",")))
+    assert "in that order" in run("train", "-mf", tmp_path / "tasks", "-t", swapped)[2]
+    TrainModel.main(**options, curriculum="specificity", mtw="1,0", model_file=tmp_path / "mix")
+    TrainModel.main(model_file=tmp_path / "mix", mtw="1,1", tstep=5)
+    assert np.loadtxt(tmp_path / "mix.checkpoint.teacher.sample_count.specificity").sum() == 5 * 4
+
+
+def test_the_actor_critics_validations_follow_the_limit_and_leave_the_rate_alone(twelve, model_file):
+    options = quick_options(twelve, curriculum="level,reverse", lr=1e-9, sval=False, model_file=model_file)
+    TrainModel.main(**options, tstep=6)
+    TrainModel.main(model_file=model_file, tstep=50)
+    statistics = trainstats(model_file)
+    assert [report["train_steps"] for report in statistics["valid_reports"]] == [1, 2, 3, 4, 5, *range(6, 51, 2)]
+    assert statistics["train_reports"][20]["lr"] == 1e-9
+
+
+def test_an_actor_critic_that_is_never_rewarded_says_so(twelve, capsys):
+    TrainModel.main(**quick_options(twelve), curriculum="level,reverse", tstep=3, vtim=600)
+    warnings = capsys.readouterr().err
+    assert "different units" in warnings and "never rewarded" in warnings
+
+
+def test_a_teacher_whose_own_methods_are_bypassed_is_named(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(
+        "from causerie import DialogTeacher\n"
+        "class Mine(DialogTeacher):\n"
+        "    def setup_data(self, split):\n"
+        "        yield from ({'text': split, 'labels': label} for label in ('a b', 'a a'))\n"
+        "    def report(self):\n"
+        "        return super().report()\n"
+    )
+    TrainModel.main(**quick_options({"task": f"{tmp_path / 'mine.py'}:Mine"}), curriculum="repetitiveness", tstep=1)
+    assert "Mine's own report will not be called" in capsys.readouterr().err

@@ -1,0 +1,82 @@
+"""The model whose losses are the confidence scores: the user's, or one that is trained for the purpose."""
+
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from causerie.cli.command import Command
+from causerie.cli.create import create_agent
+from causerie.cli.model_command import Origin
+from causerie.core.fingerprint import file_fingerprint, fingerprint
+from causerie.core.notices import warn_once
+from causerie.core.options import all_flags
+from causerie.core.version import VERSION
+from causerie.data.cache import cache_folder
+from causerie.data.corpus import Corpus
+from causerie.runtime.options import DeviceOptions
+from causerie.teachers.curriculum.difficulty import ConfidenceModel
+from causerie.train.curriculum.confidence import mean_losses
+
+log = logging.getLogger(__name__)
+
+# The model's own reports are of no interest, so they are cut short.
+_BRIEFLY = {"validation_every_n_steps": -1, "validation_max_exs": 8, "short_final_eval": True, "skip_generation": True}
+
+
+def load_confidence_model(command: Command, path: str) -> ConfidenceModel:
+    saved = Origin.read(path, "--confidence-model-file").saved
+    device = command.settings.chosen_values(flag.key for flag in all_flags(DeviceOptions()))
+    agent = create_agent(model_file=path, loglevel="error", **device)
+    digest = file_fingerprint(path)
+    steps = f", {saved.record['counters']['steps']} updates" if saved.record else ""
+    description = f"{path} ({saved.model}{steps}, fingerprint {digest[:8]})"
+    return ConfidenceModel(description, fingerprint(digest, device.get("fp16", False)), partial(mean_losses, agent))
+
+
+def train_confidence_model(command: Command, options: Mapping[str, Any], corpora: Sequence[Corpus]) -> str:
+    """Its file, which is cached under all that went into it. A training that was interrupted resumes."""
+    from causerie.cli.commands.train_model import TrainModel
+
+    files = (options.get("init_model"), options.get("dict_file"), str(options.get("model")).rpartition(":")[0])
+    contents = [file_fingerprint(path) for path in files if path and os.path.isfile(path)]
+    key = fingerprint(VERSION, options, contents, [corpus.fingerprint for corpus in corpora])
+    model_file = _folder(command) / key
+    # Runs that start together, such as one for each policy, wait for the first and share its model.
+    with FileLock(f"{model_file}.lock"):
+        if not model_file.exists():
+            log.info("Training a model without a curriculum, for the confidence scores.")
+            unfinished = Path(f"{model_file}.training") / "model"
+            with _showing_progress():
+                TrainModel.main(**{**options, **_BRIEFLY}, model_file=unfinished, loglevel="error")
+            unfinished.replace(model_file)
+            shutil.rmtree(unfinished.parent)
+    return str(model_file)
+
+
+def _folder(command: Command) -> Path:
+    folder = cache_folder() / "confidence"
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        return folder
+    warn_once(f"Cannot keep the confidence model in {folder}. Set CAUSERIE_CACHE to a writable folder.")
+    return Path(command.cleanup.enter_context(tempfile.TemporaryDirectory()))
+
+
+@contextlib.contextmanager
+def _showing_progress() -> Iterator[None]:
+    """Of all that a training says, let through only how far it has come."""
+    reporters = logging.getLogger("causerie.train.reporters")
+    reporters.setLevel(log.getEffectiveLevel())
+    try:
+        yield
+    finally:
+        reporters.setLevel(logging.NOTSET)
