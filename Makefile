@@ -13,8 +13,8 @@ setup: .venv/.installed
 # Running this again resumes an interrupted training, or goes straight to the replies and the chat.
 demo: setup
 	$(BIN)/causerie train_model --task chitchat --model-file runs/demo --max-train-time 180
-	$(BIN)/causerie display_model --task chitchat --model-file runs/demo
-	@if [ -t 0 ]; then $(BIN)/causerie interactive --model-file runs/demo; fi
+	$(BIN)/causerie display_model --task chitchat --model-file runs/demo --topk 10
+	@if [ -t 0 ]; then $(BIN)/causerie interactive --model-file runs/demo --topk 10; fi
 
 test: setup
 	$(BIN)/pytest --quiet --numprocesses auto
