@@ -14,6 +14,7 @@ from causerie.core.fingerprint import derive_seed
 from causerie.core.options import all_flags, dump
 from causerie.data.batching import BatchPlan
 from causerie.models.options import DecodingOptions
+from causerie.scoring.total import DEFAULT_LENGTH
 from causerie.teachers.curriculum.bandit import Bandit
 from causerie.teachers.curriculum.difficulty import Scores
 from causerie.teachers.curriculum.policy import Policy
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# The L of the state, when --label-truncate sets no limit.
-_LONGEST_REPLY = 100
 # The first reward compares three validations, and is of use only if training goes on after it.
 _FEWEST_VALIDATIONS = 4
 
@@ -81,7 +80,7 @@ def _policy(command: "TrainModel", source: Teacher, validation: Teacher, agent: 
             "--curriculum-policy bandit."
         )
     learner = ActorCritic(choices, options.policy.actor_critic, validations, seed)
-    longest_reply = agent.options.history.label_truncate or _LONGEST_REPLY
+    longest_reply = agent.options.history.label_truncate or DEFAULT_LENGTH
     return ActorCriticPolicy(learner, options.policy.actor_critic, longest_reply)
 
 

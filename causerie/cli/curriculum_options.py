@@ -30,7 +30,7 @@ _VALIDATION_EXAMPLES = 512
 def curriculum_in(values: Mapping[str, Any]) -> CurriculumOptions:
     """From resolved or saved values."""
     settings = Settings([CurriculumOptions()])
-    settings.inherit({key: values[key] for key in settings.flags if key in values}, "", Scope.RUN)
+    settings.inherit(values, "", Scope.RUN)
     return settings.build(CurriculumOptions())
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from causerie.core.metrics import Report
 from causerie.scoring.selection import EMBED, INTRA_DIST, LENGTH, TOTAL, WORD_ENTROPY
 
-_DEFAULT_LENGTH = 100
+DEFAULT_LENGTH = 100
 # With fewer different trigrams than this, a model has collapsed to a few replies.
 _COLLAPSED = 0.001
 
 
 def total_metrics(report: Report, tasks: Iterable[str], label_truncate: int | None) -> Report:
     """The total of the report's plain keys, and of each task's own, wherever there are both text and a perplexity."""
-    longest = label_truncate if label_truncate and label_truncate > 0 else _DEFAULT_LENGTH
+    longest = label_truncate if label_truncate and label_truncate > 0 else DEFAULT_LENGTH
     prefixes = ("", *(f"{task}/" for task in tasks))
     complete = (prefix for prefix in prefixes if all(prefix + name in report for name in ("ppl", *WORD_ENTROPY)))
     return {prefix + TOTAL: _total(report, prefix, longest) for prefix in complete}

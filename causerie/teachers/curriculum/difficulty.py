@@ -4,7 +4,7 @@ import inspect
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -41,9 +41,9 @@ class ConfidenceModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    by_attribute: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    by_attribute: dict[str, list[np.ndarray]]
     """For each task, the scores of its labelled examples."""
-    sources: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, str]
     """Which word vectors and which confidence model went into them."""
 
 
