@@ -63,3 +63,8 @@ def run(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on the names of tests, and bytes may hold the time at which they were made, as gzip's do."""
+    return argname if isinstance(val, bytes) else None
