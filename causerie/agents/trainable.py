@@ -25,6 +25,11 @@ class Loss(NamedTuple):
     side_inputs: Any = None
     """What the agent's side objectives need to know of this batch, detached."""
 
+    def share_of_mean(self, targets: int, examples: int) -> Tensor:
+        """What this adds to the mean loss of an update with so many targets and examples in all."""
+        mean = self.total / targets
+        return mean if self.penalty is None else mean + self.penalty / examples
+
 
 @dataclass(frozen=True, kw_only=True)
 class SideObjective:
@@ -49,6 +54,8 @@ class TrainableAgent(BatchAgent):
     training_defaults: ClassVar[Mapping[str, Any]] = {"validation_metric": "loss"}
     updates = 0
     """How many updates the run has made, those before a resume included. The world sets it before each batch."""
+    gradient_scale: Callable[[], float] = staticmethod(lambda: 1.0)
+    """The factor by which loss scaling has multiplied the gradients in hand. The world sets it."""
 
     @abstractmethod
     def loss(self, batch: Batch) -> Loss:

@@ -53,6 +53,9 @@ class Updater:
         """Add a loss's gradient to the coming update. Weights that belong to another updater alone get none."""
         self._scaler.scale(loss).backward(inputs=self._parameters)
 
+    def gradient_scale(self) -> float:
+        return self._scaler.get_scale()
+
     def step(self, share_done: float | None) -> None:
         """Apply the gradients gathered so far, and clear them."""
         self._rate = self._options.learning_rate * self._schedule.factor(self.updates, share_done)

@@ -21,6 +21,7 @@ class SupervisedWorld(ExchangeWorld):
         """Each of the teacher's batches is put through the network in `parts` pieces."""
         super().__init__(teacher, agent)
         self._updater = updater
+        agent.gradient_scale = updater.gradient_scale
         self._parts_of_batch = parts
         self._sides = [(objective, self._side_updater(objective)) for objective in agent.side_objectives()]
 
@@ -36,8 +37,7 @@ class SupervisedWorld(ExchangeWorld):
             side_inputs = []
             for piece in pieces:
                 loss = self.agent.loss(piece)
-                mean = loss.total / (count or loss.targets)
-                self._updater.backward(mean if loss.penalty is None else mean + loss.penalty / len(batch))
+                self._updater.backward(loss.share_of_mean(count or loss.targets, len(batch)))
                 self._mark(piece, loss.replies)
                 side_inputs.append(loss.side_inputs)
             self._updater.step(self.share_done)

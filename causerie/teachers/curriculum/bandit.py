@@ -23,7 +23,7 @@ _LARGEST_RATE = 0.3
 
 class Payoff(Stateful, Protocol):
     def measure(self) -> float:
-        """How useful the batch in hand is, on any steady scale."""
+        """How useful the batch in hand is, on any steady scale; NaN if that cannot be told."""
 
 
 class Bandit(Policy):

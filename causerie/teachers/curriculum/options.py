@@ -179,7 +179,7 @@ class ActorCriticOptions(RunOptions):
 class BanditOptions(RunOptions):
     """Bandit policy"""
 
-    bandit_probe_steps: int = option(12, minimum=1, help="Updates between two gradients on validation data.")
+    bandit_probe_steps: int = option(8, minimum=1, help="Updates between two gradients on validation data.")
     bandit_rate: float | None = option(
         None, minimum=0, help="Step of the log-probabilities. Default: 1.5 over the root of the run's updates."
     )

@@ -1,8 +1,9 @@
-"""The bandit's payoff: how far a training batch pulls the weights the way that validation data would."""
+"""The bandit's payoff: how far a training batch would move the weights the way that validation data asks."""
 
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,12 +14,19 @@ from causerie.core.stateful import State, unpack
 from causerie.data.batching import BatchPlan, Stream
 from causerie.data.corpus import Corpus
 
-# One batch's gradient is mostly noise, and averaging keeps what the last ten or so have in common.
-_KEPT = 0.9
+# The usual slopes drift as the model learns. Their spread, and what sets validation data apart, last far longer.
+_MEAN_WINDOW, _SPREAD_WINDOW, _PROBE_WINDOW = 25, 200, 100
+# Keeps the covariance invertible: some tensors scale the same thing, and early on there are few batches.
+_SHRINKAGE = 0.1
 
 
 class GradientAlignment:
-    """The validation gradient only steers the choice of training batches. No update is made from it."""
+    """Compares gradients by their *slopes*: for each weight tensor, how the loss changes with its scale.
+
+    Two whole gradients of one batch each share almost nothing but noise. The slopes are few enough to be whitened,
+    so that the payoff is the batch's influence on the validation loss under a Newton step in those scales.
+    The validation gradient only steers the choice of training batches. No update is made from it.
+    """
 
     def __init__(self, agent: TrainableAgent, validation: Sequence[Corpus], plan: BatchPlan, period: int) -> None:
         self._agent = agent
@@ -27,50 +35,59 @@ class GradientAlignment:
         self._stream = Stream([agent.packing(corpus, True) for corpus in validation], [1] * len(validation), plan)
         self._period = period
         self._parameters = [parameter for parameter in agent.network.parameters() if parameter.requires_grad]
-        self._directions = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._lengths = self._measure_directions()
+        size = len(self._parameters)
         self._measurements = 0
+        self._mean, self._covariance = np.zeros(size), np.zeros((size, size))
+        self._wanted = np.zeros(size)
+        """By how much the slopes on validation data exceed the usual ones in training."""
+        self._direction = np.zeros(size)
 
     def measure(self) -> float:
-        """The mean over weight tensors of the cosine between the two gradients.
-
-        Taken over all weights at once, it would be decided by the few tensors with the largest gradients.
-        """
+        slopes = self._slopes([parameter.grad for parameter in self._parameters]) / self._agent.gradient_scale()
+        if not np.isfinite(slopes).all():
+            return math.nan
+        surprise = slopes - self._mean
+        self._measurements += 1
+        self._mean += surprise / min(self._measurements, _MEAN_WINDOW)
+        if self._measurements > 1:
+            spread = np.outer(surprise, surprise) - self._covariance
+            self._covariance += spread / min(self._measurements - 1, _SPREAD_WINDOW)
         if self._measurements % self._period == 0:
             self._probe()
-        self._measurements += 1
-        cosines = [
-            gradient.dot(direction.view(-1)) / (gradient.dot(gradient).sqrt() * length)
-            for parameter, direction, length in zip(self._parameters, self._directions, self._lengths, strict=True)
-            if parameter.grad is not None and parameter.dim() > 1
-            for gradient in [parameter.grad.to_dense().reshape(-1)]
-        ]
-        return torch.stack(cosines).nanmean().item() if cosines else math.nan
+        return float(self._direction @ surprise) if self._direction.any() else math.nan
 
     def state_dict(self) -> State:
-        return {"measurements": self._measurements, "order": self._stream.state_dict(), "directions": self._directions}
+        arrays = [self._mean, self._covariance, self._wanted, self._direction]
+        return {"measurements": self._measurements, "order": self._stream.state_dict(), "slopes": arrays}
 
     def load_state_dict(self, state: State) -> None:
-        measurements, order, directions = unpack(state, "measurements", "order", "directions")
-        if self._stream.fits(order) and [each.shape for each in directions] == [p.shape for p in self._parameters]:
+        measurements, order, arrays = unpack(state, "measurements", "order", "slopes")
+        if self._stream.fits(order) and len(arrays[0]) == len(self._parameters):
             self._measurements = measurements
             self._stream.load_state_dict(order)
-            for own, saved in zip(self._directions, directions, strict=True):
-                own.copy_(saved)
-            self._lengths = self._measure_directions()
+            self._mean, self._covariance, self._wanted, self._direction = arrays
 
     def _probe(self) -> None:
         # Buffers hold statistics such as batch norm's, which validation data must not reach.
         buffers = [(buffer, buffer.clone()) for buffer in self._agent.network.buffers()]
         seed = derive_seed(self._seed, "probe", self._measurements)
-        loss = self._agent.loss(Batch(self._validation, next(self._stream), training=True, seed=seed))
-        gradients = torch.autograd.grad(loss.total, self._parameters, allow_unused=True)
-        for direction, gradient in zip(self._directions, gradients, strict=True):
-            if gradient is not None:
-                direction.lerp_(gradient.to_dense().div(loss.targets).nan_to_num_(0, 0, 0), 1 - _KEPT)
+        batch = Batch(self._validation, next(self._stream), training=True, seed=seed)
+        loss = self._agent.loss(batch)
+        mean = loss.share_of_mean(loss.targets, len(batch))
+        slopes = self._slopes(torch.autograd.grad(mean, self._parameters, allow_unused=True))
         for buffer, before in buffers:
             buffer.copy_(before)
-        self._lengths = self._measure_directions()
+        if np.isfinite(slopes).all():
+            self._wanted += (slopes - self._mean - self._wanted) / _PROBE_WINDOW
+        variances = self._covariance.diagonal()
+        if variances.any():
+            ridge = np.diag(np.where(variances > 0, _SHRINKAGE * variances, 1))
+            direction = np.linalg.solve(self._covariance + ridge, self._wanted * (variances > 0))
+            self._direction = direction / (math.sqrt(direction @ self._covariance @ direction) or 1)
 
-    def _measure_directions(self) -> list[Tensor]:
-        return [direction.norm() for direction in self._directions]
+    def _slopes(self, gradients: Sequence[Tensor | None]) -> np.ndarray:
+        products = [
+            weights.new_zeros(()) if gradient is None else gradient.to_dense().flatten().dot(weights.detach().flatten())
+            for weights, gradient in zip(self._parameters, gradients, strict=True)
+        ]
+        return np.array(torch.stack(products).tolist())
