@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from hypothesis import settings
 
+from tests.support.pretrained import write_pretrained
 from tests.support.tiny import write_tiny_task
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -50,6 +52,12 @@ def parlai_reference(reference_material):
 def tiny_task(tmp_path_factory):
     """Options for a small, learnable task with train, valid and test files."""
     return write_tiny_task(tmp_path_factory.mktemp("tiny") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """From a kind of model, such as "gpt2" or "bert", to the folder of a tiny one."""
+    return cache(lambda kind: write_pretrained(tmp_path_factory.mktemp(kind), kind))
 
 
 @pytest.fixture

@@ -19,8 +19,10 @@ from causerie.models.packed import Packed
 class AnnealingOptions(RunOptions):
     """KL annealing"""
 
-    kl_midpoint: int = option(100, minimum=0, help="The update at which the KL term has half its weight.")
-    kl_width: float = option(50.0, above=0, help="Updates from the midpoint to 88% of that weight.")
+    kl_midpoint: int = option(
+        100, minimum=0, training_only=True, help="The update at which the KL term has half its weight."
+    )
+    kl_width: float = option(50.0, above=0, training_only=True, help="Updates from the midpoint to 88% of that weight.")
 
     def weight_at(self, updates: int) -> float:
         return (1 + math.tanh((updates - self.kl_midpoint) / self.kl_width)) / 2

@@ -23,11 +23,19 @@ class AdversaryOptions(RunOptions):
     """Matching the prior to the posterior"""
 
     latent_learning_rate: float = option(
-        1e-3, _LATENT_RATE, minimum=0, help="RMSprop's rate for the prior and the posterior against the critic."
+        1e-3,
+        _LATENT_RATE,
+        minimum=0,
+        training_only=True,
+        help="RMSprop's rate for the prior and the posterior against the critic.",
     )
-    critic_learning_rate: float = option(1e-3, _CRITIC_RATE, minimum=0, help="RMSprop's rate for the critic.")
-    critic_steps: int = option(5, minimum=1, help="Steps of the critic for each update.")
-    gradient_penalty: float = option(10.0, minimum=0, help="Weight of the penalty that keeps the critic's slope at 1.")
+    critic_learning_rate: float = option(
+        1e-3, _CRITIC_RATE, minimum=0, training_only=True, help="RMSprop's rate for the critic."
+    )
+    critic_steps: int = option(5, minimum=1, training_only=True, help="Steps of the critic for each update.")
+    gradient_penalty: float = option(
+        10.0, minimum=0, training_only=True, help="Weight of the penalty that keeps the critic's slope at 1."
+    )
 
 
 class DialogWaeOptions(HredOptions, LatentOptions):

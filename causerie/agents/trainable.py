@@ -65,6 +65,10 @@ class TrainableAgent(BatchAgent):
         """The `targets` that `loss` will give, known beforehand so that split batches are weighted exactly."""
         return len(batch)
 
+    def head_parameters(self) -> Sequence[nn.Parameter]:
+        """The weights that `--head-learningrate` is for."""
+        return ()
+
     def side_objectives(self) -> Sequence[SideObjective]:
         """In the order in which they take their steps."""
         return ()

@@ -61,6 +61,7 @@ class Origin:
 class ModelCommand(Command):
     default_model: str | None = None
     origin: Origin | None = None
+    trains = False
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         return Origin.read(early["model_file"], "--model-file") if early["model_file"] else None
@@ -101,6 +102,9 @@ class ModelCommand(Command):
             for flag in (self.settings.flags[key] for key in sorted(self.settings.given)):
                 if flag.new_model_only and self.settings.values[flag.key] != flag.default:
                     raise UserError(f"{flag.name} is for a new model; {self.origin.path} has its dictionary. Drop it.")
+        for flag in (self.settings.flags[key] for key in sorted(self.settings.given)):
+            if flag.training_only and not self.trains:
+                raise UserError(f"{flag.name} does nothing here, since it bears on training alone. Drop it.")
 
     def load_agent(self) -> Agent:
         """For commands that do not train."""

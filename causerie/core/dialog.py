@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from causerie.core.message import Message
 
-_PERSONA_LINES = re.compile(r"(?:(?:your|partner's) persona:.*\n)+")
+OWN_PERSONA, PARTNER_PERSONA = "your persona:", "partner's persona:"
+_PERSONA_LINES = re.compile(rf"(?:(?:{OWN_PERSONA}|{PARTNER_PERSONA}).*\n)+")
 
 
 class Turn(NamedTuple):
@@ -24,6 +25,14 @@ def split_opening(pinned: str | None, text: str | None) -> tuple[str, str | None
         parts.append(persona.group()[:-1])
         text = text[persona.end() :]
     return "\n".join(parts), text
+
+
+def persona_sentences(pinned: str, *, of_partner: bool = False) -> list[str]:
+    """One speaker's lines of pinned context, without their prefix. A line that has none is the own speaker's."""
+    lines = (line.strip() for line in pinned.split("\n"))
+    wanted = (line for line in lines if line.startswith(PARTNER_PERSONA) == of_partner)
+    sentences = (line.removeprefix(PARTNER_PERSONA if of_partner else OWN_PERSONA).strip() for line in wanted)
+    return [sentence for sentence in sentences if sentence]
 
 
 @dataclass(frozen=True)

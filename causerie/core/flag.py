@@ -47,6 +47,8 @@ class Flag:
     """Whether 0 and less mean "no limit", which the code sees as None."""
     new_model_only: bool = False
     """Whether the flag does nothing for a model that has been saved."""
+    training_only: bool = False
+    """Whether the flag does nothing in a command that does not train."""
     implies: Callable[[Any], Mapping[str, Any]] | None = None
     """Values for other options, by key, unless those are given along with this one."""
     needs: tuple[str, tuple[Any, ...] | None] | None = None

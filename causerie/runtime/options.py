@@ -1,7 +1,7 @@
 """Options for devices and optimisers, apart from their torch code so that `--help` stays quick."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from causerie.core.errors import UserError
 from causerie.core.flag import Scope
@@ -16,6 +16,7 @@ ScheduleName = Literal["auto", "reduceonplateau", "none", "fixed", "invsqrt", "c
 ADAMS = ("muon", "adamw", "adam", "adamax", "nadam", "radam", "qhadam")
 WITH_MOMENTUM = ("sgd", "rmsprop", "qhm")
 WITH_NUS = ("qhm", "qhadam")
+_BUT_MUON = tuple(name for name in get_args(OptimizerName) if name != "muon")
 _ON_VALIDATION = ("auto", "reduceonplateau", "fixed")
 
 
@@ -97,8 +98,19 @@ class OptimizerOptions(RunOptions):
         help="adam uses AMSGrad, as in ParlAI. muon leaves embeddings to adamw, at 4 times the rate.",
     )
     learning_rate: float = option(1e-3, "--learningrate", "-lr", minimum=0, help="Peak learning rate.")
+    head_learning_rate: float | None = option(
+        None,
+        "--head-learningrate",
+        "--head-lr",
+        minimum=0,
+        needs=("optimizer", _BUT_MUON),
+        help="Peak rate of a head on the model, such as the next-utterance head. Default: as --learningrate.",
+    )
     gradient_clip: float | None = option(1.0, "-clip", limit=True, help="Largest gradient norm.")
     weight_decay: float = option(0.0, "-wdecay", minimum=0, help="Weight decay; decoupled for adamw.")
+    decay_vectors: bool = option(
+        True, needs=("optimizer", _BUT_MUON), help="Decay biases and the gains of norms too, as muon never does."
+    )
     betas: tuple[float, ...] = option(
         (0.9, 0.999), "-beta", minimum=0, below=1, needs=("optimizer", ADAMS), help="Adam's two decay rates."
     )

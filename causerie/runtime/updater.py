@@ -3,7 +3,7 @@
 import copy
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
@@ -35,13 +35,16 @@ class Updater:
         placement: Placement,
         diverged: Callable[[int], Diverged] = Diverged,
         rate_name: str = "the learning rate",
+        head: Collection[nn.Parameter] = (),
     ) -> None:
         """`diverged` makes the error for the step, counted from 1, at which the numbers stop being finite."""
+        if options.head_learning_rate is not None and not head:
+            raise UserError("--head-learningrate does nothing, since this model has no head of that kind. Drop it.")
         self.updates = 0
         self._diverged = diverged
         self._options = options
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._optimizer = build_optimizer(network, options)
+        self._optimizer = build_optimizer(network, options, head)
         self._schedule = Schedule(options.schedule, rate_name)
         self._scaler = torch.amp.GradScaler(placement.device.type, enabled=placement.half is torch.float16)
         self._reading_is_free = placement.device.type == "cpu"
@@ -58,9 +61,10 @@ class Updater:
 
     def step(self, share_done: float | None) -> None:
         """Apply the gradients gathered so far, and clear them."""
-        self._rate = self._options.learning_rate * self._schedule.factor(self.updates, share_done)
+        factor, head_rate = self._schedule.factor(self.updates, share_done), self._options.head_learning_rate
+        self._rate = self._options.learning_rate * factor
         for group in self._optimizer.param_groups:
-            group["lr"] = self._rate
+            group["lr"] = head_rate * factor if head_rate is not None and group.get("is_head") else self._rate
         self._scaler.unscale_(self._optimizer)
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
         norm = nn.utils.get_total_norm(gradients)
@@ -134,5 +138,5 @@ class Updater:
         return {
             "name": self._options.optimizer,
             "has_momentum": self._options.momentum > 0,
-            "shapes": [list(parameter.shape) for parameter in self._parameters],
+            "shapes": [list(each.shape) for group in self._optimizer.param_groups for each in group["params"]],
         }

@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from causerie.core.errors import UserError
-from causerie.core.extras import import_extra
+from causerie.runtime.pretrained import Pretrained, PretrainedOptions
 from causerie.scoring.word_vectors import COMMON_WORDS
 
 
 def read_model_vectors(name: str, wanted: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The `wanted` words that the tokenizer can spell, then its own words, and their (words, width) matrix."""
     tokenizer, table = _load(name)
-    if len(tokenizer) > len(table):
-        raise UserError(f"--word-vectors hf:{name} has more tokens than embeddings. Give a model with its tokenizer.")
     spellings = [tokenizer.decode([token]).strip().lower() for token in range(min(len(tokenizer), COMMON_WORDS))]
     meaningless = {*tokenizer.all_special_ids, *(token for token, text in enumerate(spellings) if not text)}
     words = list(dict.fromkeys(chain(wanted, filter(str.isalnum, spellings))))
@@ -34,16 +31,5 @@ def read_model_vectors(name: str, wanted: Sequence[str]) -> tuple[list[str], np.
 
 
 def _load(name: str) -> tuple[Any, np.ndarray]:
-    transformers = import_extra("transformers", extra="hf", needed_by="hf: vectors")
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        embeddings = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).get_input_embeddings()
-        return tokenizer, embeddings.weight.detach().float().numpy()
-    except Exception as error:
-        # The library raises its own errors, and those of its HTTP client and of the weights' format.
-        if "trust_remote_code" in str(error):
-            raise UserError(
-                f"--word-vectors hf:{name} needs code of its own, which is never run. Choose another model."
-            ) from None
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(f"Cannot load --word-vectors hf:{name}: {cause} (Check the name, or give a folder.)") from None
+    source = Pretrained(PretrainedOptions(name=name), flag="--word-vectors hf:")
+    return source.tokenizer, source.build("AutoModel").get_input_embeddings().weight.detach().numpy()

@@ -29,7 +29,8 @@ def supervised_world(
     optimizer = replace(optimizer, schedule=schedule)
     weights = sum(parameter.numel() for parameter in agent.network.parameters())
     log.info("%s has %s weights, on %s.", agent.id, f"{weights:,}", agent.placement)
-    return SupervisedWorld(teacher, agent, Updater(agent.network, optimizer, agent.placement), batches.update_frequency)
+    updater = Updater(agent.network, optimizer, agent.placement, head=agent.head_parameters())
+    return SupervisedWorld(teacher, agent, updater, batches.update_frequency)
 
 
 def _plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> BatchPlan:

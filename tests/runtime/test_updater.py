@@ -3,7 +3,9 @@ from typing import get_args
 
 import pytest
 import torch
+from torch import nn
 
+from causerie.core.errors import UserError
 from causerie.runtime.device import Placement
 from causerie.runtime.options import OptimizerName, OptimizerOptions
 from causerie.runtime.state_file import read_state, write_state
@@ -90,3 +92,18 @@ def test_loss_scaling_skips_an_overflow_and_resumes_with_its_scale(tmp_path):
     assert Fit(torch.float16).resume(fit, tmp_path / "state").updater.state_dict()["scaler"]["scale"] == 2**15
     with pytest.raises(Diverged):
         fit.train(20, math.nan)
+
+
+def test_a_head_has_its_own_rate_and_vectors_can_be_spared_the_decay():
+    network = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1, bias=False))
+    for parameter in network.parameters():
+        nn.init.ones_(parameter)
+    options = OptimizerOptions(
+        optimizer="sgd", learning_rate=0.1, head_learning_rate=0.01, weight_decay=1, decay_vectors=False
+    )
+    updater = Updater(network, options, Placement(torch.device("cpu")), head=[network[1].weight])
+    updater.backward(0 * network(torch.ones(1)).sum())
+    updater.step(None)
+    assert [parameter.item() for parameter in network.parameters()] == pytest.approx([0.9, 1, 0.99])
+    with pytest.raises(UserError, match="no head"):
+        Updater(network, options, Placement(torch.device("cpu")))

@@ -1,0 +1,122 @@
+"""Hugging Face models: fetched by name or from a folder, or rebuilt from what a model file keeps of them."""
+
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from causerie.core.errors import UserError
+from causerie.core.extras import import_extra
+from causerie.core.flag import Scope
+from causerie.core.notices import warn_once
+from causerie.core.options import Options, option
+
+_OWN_FLAG = "--hf-model "
+
+
+class PretrainedOptions(Options):
+    """Pretrained model"""
+
+    name: str | None = option(
+        None, "--hf-model", scope=Scope.ARCHITECTURE, help="A model's name on the Hugging Face Hub, or its folder."
+    )
+    trust_remote_code: bool = option(
+        False, scope=Scope.COMMAND, needs=("hf_model", None), help="Run the Python code that comes with that model."
+    )
+
+
+class Pretrained:
+    """A model's configuration and tokenizer, and a way to build its network."""
+
+    def __init__(self, options: PretrainedOptions, *, flag: str = _OWN_FLAG, folder: str | None = None) -> None:
+        """With a `folder`, as from `restore`, the network is built without weights, for the caller to load."""
+        if options.name is None:
+            raise UserError("This model starts from a pretrained one. Give its name or folder with --hf-model.")
+        self.name = options.name
+        self._as_given = flag + self.name
+        self._trust = {"trust_remote_code": options.trust_remote_code}
+        self._source = folder or os.path.expanduser(self.name)
+        self._has_weights = folder is None
+        with self._loading() as transformers:
+            self.config = transformers.AutoConfig.from_pretrained(self._source, **self._trust)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, **self._trust)
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
+            raise UserError(f"{self._as_given} has no tokenizer files. Save the tokenizer into the same folder.")
+
+    @classmethod
+    @contextlib.contextmanager
+    def restore(cls, options: PretrainedOptions, files: Mapping[str, np.ndarray]) -> Iterator["Pretrained"]:
+        """From `files`, without the Hub. The network must be built inside the block."""
+        with tempfile.TemporaryDirectory() as folder:
+            write_files(files, Path(folder))
+            restored = cls(options, folder=folder)
+            restored.files = dict(files)
+            yield restored
+
+    @cached_property
+    def files(self) -> dict[str, np.ndarray]:
+        """All of the model's folder but its weights, as bytes by name."""
+        with tempfile.TemporaryDirectory() as folder, self._loading():
+            self.config.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+            paths = sorted(filter(Path.is_file, Path(folder).iterdir()))
+            return {path.name: np.frombuffer(path.read_bytes(), np.uint8) for path in paths}
+
+    def build(self, auto_class: str, **arguments: Any) -> Any:
+        """A float32 network of that kind, such as "AutoModelForCausalLM"."""
+        import torch
+
+        with self._loading() as transformers:
+            kind, given = getattr(transformers, auto_class), {"dtype": torch.float32, **self._trust, **arguments}
+            if self._has_weights:
+                given |= {"config": self.config, "output_loading_info": True}
+                network, found = kind.from_pretrained(self._source, **given)
+                if missing := sorted(name for name in found["missing_keys"] if "pooler" not in name):
+                    warn_once(f"{self.name} has no weights for {len(missing)} tensor(s), such as {missing[0]}.")
+            else:
+                with transformers.initialization.no_init_weights():
+                    network = kind.from_config(self.config, **given)
+                network.tie_weights()
+        if len(self.tokenizer) > (rows := len(network.get_input_embeddings().weight)):
+            raise UserError(
+                f"{self._as_given} has {len(self.tokenizer)} tokens but {rows} embeddings. "
+                "Save the model together with its own tokenizer."
+            )
+        return network
+
+    @contextlib.contextmanager
+    def _loading(self) -> Iterator[ModuleType]:
+        transformers = import_extra("transformers", extra="hf", needed_by="Pretrained models")
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity(max(verbosity, logging.ERROR))
+        # Its bar for reading weights is noise. Downloads keep theirs.
+        hook = transformers.logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
+        try:
+            yield transformers
+        except Exception as error:
+            # The library raises its own errors, and those of its HTTP client and of the weights' format.
+            raise UserError(self._explain(error)) from None
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+            transformers.logging.set_tqdm_hook(hook)
+
+    def _explain(self, error: Exception) -> str:
+        if "trust_remote_code" in str(error):
+            has_flag = self._as_given.startswith(_OWN_FLAG)
+            way_out = "If you trust it, add --trust-remote-code true" if has_flag else "Choose another model"
+            return f"{self._as_given} needs code of its own, which is not run. {way_out}."
+        cause = str(error).strip().partition("\n")[0]
+        return f"Cannot load {self._as_given}: {cause} (Check the name, or give a folder.)"
+
+
+def write_files(files: Mapping[str, np.ndarray], folder: Path) -> None:
+    for name, contents in files.items():
+        # A model file may come from anyone, and must not choose where its files go.
+        (folder / Path(name).name).write_bytes(contents.tobytes())

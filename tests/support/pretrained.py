@@ -1,0 +1,72 @@
+"""Hugging Face folders with tiny random models, whose tokenizer is fitted on the tiny task's text."""
+
+import random
+
+from tests.support.tiny import tiny_episode
+
+CHATML = (
+    "{% if messages[0].role != 'system' %}<|im_start|>system\nbe kind<|im_end|>\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+_SPECIAL = ["<|im_start|>", "<|im_end|>", "<pad>", "</s>", "<s>"]
+_LLAMA = {"hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+_LLAMA |= {"num_key_value_heads": 2, "initializer_range": 0.15}
+# By name: the model type, its kind of Auto class, its configuration, and the tokens around a lone text.
+KINDS = {
+    "llama": ("llama", "AutoModelForCausalLM", _LLAMA | {"tie_word_embeddings": True}, "$A"),
+    "gpt2": (
+        "gpt2",
+        "AutoModelForCausalLM",
+        {"n_embd": 24, "n_layer": 2, "n_head": 2, "n_positions": 256, "initializer_range": 0.15},
+        "$A",
+    ),
+    "t5": (
+        "t5",
+        "AutoModelForSeq2SeqLM",
+        {"d_model": 24, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2, "decoder_start_token_id": 2},
+        "$A </s>",
+    ),
+    "bert": (
+        "bert",
+        "AutoModel",
+        {"hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2},
+        "<s> $A </s>",
+    ),
+}
+
+
+def tiny_tokenizer(around="$A", chat_template=None):
+    import tokenizers
+    import transformers
+
+    generator = random.Random(0)
+    lines = [line for _ in range(40) for line in tiny_episode(generator)]
+    texts = [part.partition(":")[2].replace("\\n", "\n") for line in lines for part in line.split("\t")]
+    texts += [f" {text}" for text in texts] + ["system\nuser\nassistant\nContext: User: Bot: be kind"] * 9
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    alphabet = tokenizers.pre_tokenizers.ByteLevel.alphabet()
+    trainer = tokenizers.trainers.BpeTrainer(special_tokens=_SPECIAL, initial_alphabet=alphabet, show_progress=False)
+    backend.train_from_iterator(texts, trainer)
+    marks = [(token, backend.token_to_id(token)) for token in ("<s>", "</s>")]
+    backend.post_processor = tokenizers.processors.TemplateProcessing(single=around, special_tokens=marks)
+    named = {"eos_token": "</s>", "bos_token": "<s>", "pad_token": "<pad>", "chat_template": chat_template}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **named)
+
+
+def write_pretrained(folder, kind, *, chat_template=None, **changes):
+    """`kind` is one of `KINDS`, or a model type that is configured as Llama is. Only llama has a chat template."""
+    import torch
+    import transformers
+
+    model_type, auto_class, sizes, around = KINDS.get(kind, (kind, "AutoModelForCausalLM", _LLAMA, "$A"))
+    tokenizer = tiny_tokenizer(around, chat_template or (CHATML if kind == "llama" else None))
+    marks = {name: getattr(tokenizer, name) for name in ("pad_token_id", "bos_token_id", "eos_token_id")}
+    config = transformers.AutoConfig.for_model(model_type, vocab_size=len(tokenizer), **marks | sizes | changes)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        getattr(transformers, auto_class).from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
