@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from causerie.cli.commands.interactive import Interactive
     from causerie.cli.commands.plot import Plot
     from causerie.cli.commands.score_difficulty import ScoreDifficulty
+    from causerie.cli.commands.self_chat import SelfChat
     from causerie.cli.commands.train_model import TrainModel
     from causerie.cli.commands.verify_data import VerifyData
     from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher
@@ -41,6 +42,7 @@ _HOMES = {
     "cli.commands.interactive": ("Interactive",),
     "cli.commands.plot": ("Plot",),
     "cli.commands.score_difficulty": ("ScoreDifficulty",),
+    "cli.commands.self_chat": ("SelfChat",),
     "cli.commands.train_model": ("TrainModel",),
     "cli.commands.verify_data": ("VerifyData",),
     "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher"),
@@ -71,6 +73,7 @@ __all__ = [
     "Plot",
     "Replies",
     "ScoreDifficulty",
+    "SelfChat",
     "TrainModel",
     "UserError",
     "VerifyData",

@@ -1,5 +1,6 @@
 """The two kinds of agent: one that takes messages one at a time, and one that answers whole batches."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
@@ -69,6 +70,9 @@ class Agent(ABC):
         """Which rows must reach this agent together."""
         return Packing.by_episode(corpus)
 
+    def check_options(self) -> None:  # noqa: B027
+        """Raise `UserError` for options that this model, as created or restored, cannot serve."""
+
     def receive_metrics(self, report: Report) -> None:  # noqa: B027
         """Called after each validation."""
 
@@ -127,6 +131,12 @@ class BatchAgent(Agent):
     def reset(self) -> None:
         super().reset()
         self.dialog = Dialog()
+
+    def twin(self) -> Self:
+        """The same model, for another seat: it shares what has been learnt, and nothing of a conversation."""
+        twin = copy.copy(self)
+        twin.reset()
+        return twin
 
     def _remembered_reply(self, reply: Message) -> str | None:
         """History takes the label where there is one."""

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from causerie.agents.generator import GeneratorAgent, GeneratorOptions
+from causerie.agents.scratch import ScratchAgent, ScratchOptions
 from causerie.data.history import PERSON_TOKENS, DelimitedHistoryOptions
 from causerie.data.vectorizer import EncoderVectorizer, Vectorizer
 
 
-class EncoderDecoderOptions(GeneratorOptions):
+class EncoderDecoderOptions(ScratchOptions):
     """Replies"""
 
     history: DelimitedHistoryOptions = DelimitedHistoryOptions()
 
 
-class EncoderDecoderAgent(GeneratorAgent):
+class EncoderDecoderAgent(ScratchAgent):
     options: EncoderDecoderOptions = EncoderDecoderOptions()
 
     def build_vectorizer(self) -> Vectorizer:

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from causerie.agents.frequencies import start_from_frequencies
-from causerie.agents.generator import GeneratorAgent, GeneratorOptions
+from causerie.agents.scratch import ScratchAgent, ScratchOptions
 from causerie.data.utterances import MARK_TOKENS, Marks, UtteranceVectorizer
 from causerie.models.hred import Hred
 from causerie.models.options import HredShape
 
 
-class HredOptions(GeneratorOptions):
+class HredOptions(ScratchOptions):
     """Replies"""
 
     shape: HredShape = HredShape()
 
 
-class HredAgent(GeneratorAgent):
+class HredAgent(ScratchAgent):
     """A hierarchical recurrent encoder, over the words of each utterance and then over the utterances."""
 
     options: HredOptions = HredOptions()
-    training_defaults: ClassVar[Mapping[str, Any]] = {**GeneratorAgent.training_defaults, "learningrate": 2e-3}
+    training_defaults: ClassVar[Mapping[str, Any]] = {**ScratchAgent.training_defaults, "learningrate": 2e-3}
 
     @property
     def id(self) -> str:

@@ -10,7 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causerie.agents.generator import GeneratorAgent, GeneratorOptions, Scores, seed_of
+from causerie.agents.generator import Scores, seed_of
+from causerie.agents.reading import Reading
+from causerie.agents.scratch import ScratchAgent, ScratchOptions
 from causerie.core.batch import Batch, Column, Row
 from causerie.core.fingerprint import derive_seed
 from causerie.core.options import option
@@ -24,7 +26,7 @@ from causerie.models.recurrent_generator import RecurrentMemory
 _NO_RESPONSE = np.array([END], dtype=np.int32)
 
 
-class LatentOptions(GeneratorOptions):
+class LatentOptions(ScratchOptions):
     """Replies"""
 
     sample_latent: bool = option(True, help="Draw z at random in evaluation and chat. false takes its centre.")
@@ -47,7 +49,7 @@ class Inference(NamedTuple):
     side_inputs: Any = None
 
 
-class LatentAgent(GeneratorAgent):
+class LatentAgent(ScratchAgent):
     options: LatentOptions = LatentOptions()
     network: LatentNetwork
 
@@ -64,21 +66,26 @@ class LatentAgent(GeneratorAgent):
             copies[row] += 1
         return examples
 
-    def _encode(self, examples: Sequence[Example]) -> RecurrentMemory:
-        return self.network.encode(self._pack_contexts(examples), self._noise(examples).prior)
+    def _encode(self, examples: Sequence[Example], *, live: bool) -> RecurrentMemory:
+        return self.network.encode(self.reader.pack_contexts(examples), self._noise(examples).prior)
 
-    def _score_labels(self, examples: Sequence[Example]) -> Scores:
-        network, noise = self.network, self._noise(examples)
-        labels = self._pack([example.label for example in examples])
-        responses = self._pack([example.label if len(example.label) else _NO_RESPONSE for example in examples])
-        memory = network.read(self._pack_contexts(examples))
+    def _score_labels(self, examples: Sequence[Example], labels: Packed, *, with_endings: bool) -> Scores:
+        network, reader, noise = self.network, self.reader, self._noise(examples)
+        responses = reader.pack([example.label if len(example.label) else _NO_RESPONSE for example in examples])
+        memory = network.read(reader.pack_contexts(examples))
 
-        def score_with(latent: Tensor) -> Scores:
-            return self._score_states(network.decode(network.condition(memory, latent), labels), labels)
+        def read_with(latent: Tensor, *, with_endings: bool = False) -> Reading:
+            return reader.read_after(network.condition(memory, latent), examples, labels, with_endings=with_endings)
 
         inference = self._infer(memory.summary, responses, noise)
-        informed = score_with(inference.latent)
-        scores = informed if network.training else score_with(network.draw_from_prior(memory.summary, noise.prior))
+        scores = informed = self._score_reading(read_with(inference.latent), labels)
+        if with_endings or not network.training:
+            # The posterior has seen the label, and would give it away to the next-utterance head.
+            blind = read_with(network.draw_from_prior(memory.summary, noise.prior).detach(), with_endings=with_endings)
+            if network.training:
+                scores = informed._replace(reading=informed.reading._replace(endings=blind.endings))
+            else:
+                scores = self._score_reading(blind, labels)
         has_label, counts = labels.mask[:, 0], labels.lengths.clamp(max=1)
         columns = {
             **scores.columns,
@@ -86,7 +93,7 @@ class LatentAgent(GeneratorAgent):
             **{name: Column(values.detach() * has_label, counts) for name, values in inference.measures.items()},
         }
         penalty = None if inference.penalties is None else (inference.penalties * has_label).sum()
-        return Scores(scores.tokens, columns, penalty, inference.side_inputs)
+        return Scores(scores.reading, scores.tokens, columns, penalty, inference.side_inputs)
 
     def _noise(self, examples: Sequence[Example]) -> Noise:
         size = (2, self.network.noise_size)

@@ -1,11 +1,9 @@
 """`--model transformer/generator`"""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from causerie.agents.encoder_decoder import EncoderDecoderAgent, EncoderDecoderOptions
-from causerie.core.notices import say_once
 from causerie.data.vectorizer import EncoderVectorizer, Vectorizer
 from causerie.models.options import TransformerShape
 from causerie.models.transformer import Transformer
@@ -34,18 +32,11 @@ class TransformerGeneratorAgent(EncoderDecoderAgent):
     def id(self) -> str:
         return "TransformerGenerator"
 
-    @property
-    def max_reply_tokens(self) -> int:
-        return min(super().max_reply_tokens, self.options.shape.positions)
-
     def build_network(self) -> Transformer:
         return Transformer(self.options.shape, len(self.tokenizer))
 
     def build_vectorizer(self) -> Vectorizer:
-        history, positions = self.options.history, self.options.shape.positions
-        limits = {"text_truncate": history.text_truncate, "label_truncate": history.label_truncate}
-        for name, limit in limits.items():
-            if limit is None or limit > positions:
-                say_once(f"--{name.replace('_', '-')} is taken as {positions}, the model's --n-positions.")
-                limits[name] = positions
-        return EncoderVectorizer(self.tokenizer, replace(history, **limits))  # type: ignore[arg-type]
+        # The next-utterance head reads a reply's end token too.
+        positions, has_head = self.options.shape.positions, bool(self.options.objective.next_utterance_weight)
+        history = self.options.history.within(positions, positions - has_head, "the model's --n-positions")
+        return EncoderVectorizer(self.tokenizer, history)

@@ -13,7 +13,6 @@ _PARLAI_ONLY = {
     ),
     "--fp16 true is all that mixed precision needs.": "fp16_impl force_fp16_tokens",
     "a model trains on one device; choose it with --gpu or --device.": "model_parallel data_parallel",
-    "to save memory, lower --batchsize and raise --update-freq.": "checkpoint_activations",
     "embeddings are learnt from scratch, or taken from --init-model.": "embedding_type emb embedding_projection embp",
     "the reserved tokens are always __null__, __start__, __end__ and __unk__; add others with --special-tok-lst.": (
         "dict_nulltoken dict_starttoken dict_endtoken dict_unktoken"
@@ -38,6 +37,11 @@ _PARLAI_ONLY = {
     ),
     "see --optimizer for the optimisers, and --betas, --adam-eps and --momentum for their settings.": "adafactor_eps",
     "change examples in a teacher of your own, a subclass of causerie.DialogTeacher.": "mutators hide_labels",
+    "use --text-truncate and --label-truncate.": "encode_max_seq_len decode_max_seq_len",
+    "--learningrate is the body's rate, and --head-learningrate the head's.": "gpt_lr",
+    "a pretrained model keeps its own tokens and chat format, so drop it.": (
+        "add_special_tokens add_start_token encoder_dis_use encoder_turn_use"
+    ),
     "use --seed.": "teacher_seed",
     "data is kept under --datapath.": "download_path",
     "no built-in model reads images.": "image_mode image_size image_cropsize",

@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from causerie.cli.console import console_logging
-from causerie.cli.options_file import read_options_file
+from causerie.cli.options_file import find_options_file, read_options_file
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.flag import Scope, normalise
 from causerie.core.options import Options, all_flags, option
@@ -31,7 +31,9 @@ class GeneralOptions(Options):
 
     scope = Scope.COMMAND
 
-    init_opt: str | None = option(None, "-o", help="A JSON or YAML file of options. Flags override it.")
+    init_opt: str | None = option(
+        None, "-o", help="A JSON or YAML file of options, or a preset's name. Flags override it."
+    )
     allow_missing_init_opts: bool = option(
         False, needs=("init_opt", None), help="Pass over options in that file that do not apply here."
     )
@@ -54,10 +56,8 @@ class Command(ABC):
         general = Settings([GeneralOptions()])
         general.give(_known_to(general, given))
         path = general.values["init_opt"]
-        if path and not os.path.exists(path):
-            raise UserError(f"--init-opt {path} does not exist. Give the path of a JSON or YAML file of options.")
         self._options_path = path
-        self._from_file = read_options_file(path) if path else {}
+        self._from_file = read_options_file(find_options_file(path)) if path else {}
 
     @classmethod
     def main(cls, **options: Any) -> Any:

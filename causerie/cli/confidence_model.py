@@ -13,15 +13,12 @@ from typing import Any
 from filelock import FileLock
 
 from causerie.cli.command import Command
-from causerie.cli.create import create_agent
-from causerie.cli.model_command import Origin
+from causerie.cli.create import companion
 from causerie.core.fingerprint import file_fingerprint, fingerprint
 from causerie.core.notices import warn_once
-from causerie.core.options import all_flags
 from causerie.core.version import VERSION
 from causerie.data.cache import cache_folder
 from causerie.data.corpus import Corpus
-from causerie.runtime.options import DeviceOptions
 from causerie.teachers.curriculum.difficulty import ConfidenceModel
 from causerie.train.curriculum.confidence import mean_losses
 
@@ -32,13 +29,13 @@ _BRIEFLY = {"validation_every_n_steps": -1, "validation_max_exs": 8, "short_fina
 
 
 def load_confidence_model(command: Command, path: str) -> ConfidenceModel:
-    saved = Origin.read(path, "--confidence-model-file").saved
-    device = command.settings.chosen_values(flag.key for flag in all_flags(DeviceOptions()))
-    agent = create_agent(model_file=path, loglevel="error", **device)
-    digest = file_fingerprint(path)
+    loader, digest = companion(command, path, "--confidence-model-file"), file_fingerprint(path)
+    assert loader.origin is not None
+    agent, saved = loader.load_agent(), loader.origin.saved
     steps = f", {saved.record['counters']['steps']} updates" if saved.record else ""
     description = f"{path} ({saved.model}{steps}, fingerprint {digest[:8]})"
-    return ConfidenceModel(description, fingerprint(digest, device.get("fp16", False)), partial(mean_losses, agent))
+    key = fingerprint(digest, command.settings.values.get("fp16", False))
+    return ConfidenceModel(description, key, partial(mean_losses, agent))
 
 
 def train_confidence_model(command: Command, options: Mapping[str, Any], corpora: Sequence[Corpus]) -> str:

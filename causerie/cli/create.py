@@ -6,8 +6,10 @@ from typing import Any
 
 from causerie.agents.agent import Agent
 from causerie.cli.command import Command, GeneralOptions
-from causerie.cli.model_command import ModelCommand, ModelOptions
-from causerie.core.options import RunOptions, option
+from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
+from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.settings import Settings
+from causerie.runtime.options import DeviceOptions
 from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
 
@@ -19,6 +21,18 @@ class _AgentOptions(RunOptions):
 
 class _CreateAgent(ModelCommand):
     options: _AgentOptions = _AgentOptions()
+
+    def __init__(self, given: Mapping[str, Any], flag: str = "--model-file", offered: Mapping[str, Any] = {}) -> None:
+        """`flag` names the model file in errors. Of the `offered` options, the model takes those that it has."""
+        super().__init__(given)
+        self._flag, self._offered = flag, offered
+
+    def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
+        return Origin.read(early["model_file"], self._flag) if early["model_file"] else None
+
+    def _suggest(self, settings: Settings) -> None:
+        settings.suggest(self._offered)
+        super()._suggest(settings)
 
     def run(self) -> Agent:
         return self.load_agent()
@@ -52,6 +66,14 @@ def create_agent_from_model_file(
 ) -> Agent:
     """A saved model, ready to `observe` and `act`. Options such as `beam_size=5` may come either way."""
     return create_agent(**{**(opt_overrides or {}), **options, "model_file": model_file})
+
+
+def companion(command: Command, path: str, flag: str, **options: Any) -> ModelCommand:
+    """What loads a second model, which a command names with `flag`, onto the same device."""
+    shared = (*(own.key for own in all_flags(DeviceOptions())), "trust_remote_code")
+    loader = _CreateAgent({**options, "model_file": path}, flag, command.settings.chosen_values(shared))
+    loader.resolve()
+    return loader
 
 
 def create_teacher(task: str, **options: Any) -> Teacher:

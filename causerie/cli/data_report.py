@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.base import Codec
 from causerie.data.vectorizer import Example
 
 _BAR_WIDTH = 40
@@ -37,7 +37,7 @@ def format_histogram(title: str, lengths: np.ndarray) -> str:
     return "\n".join(lines)
 
 
-def format_example(example: Example, tokenizer: Tokenizer) -> str:
+def format_example(example: Example, tokenizer: Codec) -> str:
     lines = [f"  context: {_spell(example.context.tolist(), tokenizer, '{}')}"]
     if example.context_tokens_cut:
         lines.append(f"           ({example.context_tokens_cut} tokens were cut; see --text-truncate)")
@@ -47,7 +47,7 @@ def format_example(example: Example, tokenizer: Tokenizer) -> str:
     return "\n".join(lines)
 
 
-def _spell(ids: Sequence[int], tokenizer: Tokenizer, form: str) -> str:
+def _spell(ids: Sequence[int], tokenizer: Codec, form: str) -> str:
     tokens = (tokenizer.tokens[number] for number in ids)
     return " ".join(form.format(token if token.isprintable() else repr(token)[1:-1]) for token in tokens)
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "display_data": Listing("DisplayData", ("dd",), "Show examples of a task."),
     "display_model": Listing("DisplayModel", ("dm",), "Show a model's replies to a task's examples."),
     "interactive": Listing("Interactive", ("i",), "Chat with a model."),
+    "self_chat": Listing("SelfChat", (), "Have a model chat with itself or with another."),
     "verify_data": Listing("VerifyData", (), "Check a task's counts, lengths and overlap before training."),
     "build_dict": Listing("BuildDict", (), "Build a dictionary from a task."),
     "score_difficulty": Listing("ScoreDifficulty", (), "Score a task's examples from easy to hard."),

@@ -4,7 +4,7 @@ import inspect
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from causerie.core.flag import Scope
 from causerie.core.options import Options, dump, option
 from causerie.core.registry import AGENTS
 from causerie.core.settings import Settings
+from causerie.data.corpus import Corpus
 
 if TYPE_CHECKING:
     from causerie.runtime.model_file import SavedModel
@@ -106,17 +107,25 @@ class ModelCommand(Command):
             if flag.training_only and not self.trains:
                 raise UserError(f"{flag.name} does nothing here, since it bears on training alone. Drop it.")
 
-    def load_agent(self) -> Agent:
-        """For commands that do not train."""
+    def load_agent(self, corpora_of: Callable[[str], Sequence[Corpus]] | None = None) -> Agent:
+        """The saved agent, or else a new one, which learns its vocabulary from `corpora_of` if it needs one."""
         if self.origin:
-            return self.agent_class.restore(self.agent_options, self.origin.saved.agent)
-        if self.agent_class.needs_training:
+            agent = self.agent_class.restore(self.agent_options, self.origin.saved.agent)
+        elif self.agent_class.needs_training and corpora_of is None:
             raise UserError(f"--model {self.model_name} has to be trained first. Give its file with --model-file.")
-        return self.agent_class.create(self.agent_options, lambda split: ())
+        else:
+            agent = self.agent_class.create(self.agent_options, corpora_of or (lambda split: ()))
+        agent.check_options()
+        return agent
 
     def require_generation(self) -> None:
         if self.settings.values.get("skip_generation") and not self.settings.values.get("rank_candidates"):
             raise UserError("--skip-generation true leaves this command with no replies to show. Drop it.")
+
+    def require_chat(self) -> None:
+        self.require_generation()
+        if self.settings.values.get("rank_candidates"):
+            raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
 
     def snapshot(self, agent: Agent) -> "SavedModel":
         from causerie.runtime.model_file import SavedModel

@@ -4,8 +4,21 @@ import json
 from pathlib import Path
 from typing import Any
 
-from causerie.core.errors import DataError
+from causerie.core.errors import DataError, UserError, did_you_mean
 from causerie.data.formats.text import read_lines
+
+_PRESETS = Path(__file__).parents[1] / "presets"
+
+
+def find_options_file(given: str) -> str:
+    """A file of that name comes before a preset."""
+    presets = {path.relative_to(_PRESETS).with_suffix("").as_posix(): path for path in _PRESETS.glob("*/*.yaml")}
+    if Path(given).exists() or given in presets:
+        return given if Path(given).exists() else str(presets[given])
+    raise UserError(
+        f"--init-opt {given} does not exist.{did_you_mean(given, presets)} Give the path of a JSON or YAML file of "
+        f"options, or a preset: {', '.join(sorted(presets))}."
+    )
 
 
 def read_options_file(path: str) -> dict[str, Any]:

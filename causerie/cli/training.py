@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from causerie.agents.agent import Agent
 from causerie.agents.trainable import TrainableAgent
 from causerie.cli.command import require_labels
 from causerie.cli.curriculum import curriculum_teacher
@@ -21,6 +20,7 @@ from causerie.cli.extra_evaluation import ExtraEvaluation
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import fingerprint
 from causerie.core.metrics import Report
+from causerie.core.options import dump
 from causerie.data.splitting import count_shared
 from causerie.runtime.files import beside
 from causerie.runtime.model_file import read_model
@@ -42,6 +42,7 @@ from causerie.worlds.transcript import Transcript
 
 if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
+    from causerie.cli.selfplay import SelfPlay
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +55,13 @@ class Training:
         self._transcript = self._open_transcript()
         self._teachers = self._load_teachers()
         seed_everything(options.seed)
-        self._agent = agent = self._build_agent()
+        self._agent = agent = command.load_agent(
+            lambda split: self._teachers[split].corpora if split in self._teachers else ()
+        )
         self._extra = ExtraEvaluation(command) if options.final_extra_opt else None
         device = agent.placement.device if isinstance(agent, TrainableAgent) else torch.device("cpu")
         randomness = GlobalRandomness(device)
+        selfplay = self._prepare_selfplay()
         self._evaluator = Evaluator(
             self._teachers,
             agent,
@@ -67,6 +71,7 @@ class Training:
             randomness=randomness,
             stop_signal=self._stop_signal,
             display_examples=options.loop.logging.display_examples,
+            trial=selfplay.trial if selfplay else None,
         )
         rewarded = options.curriculum.policy_name == "actor-critic"
         reward = options.curriculum.policy.actor_critic.reward_key
@@ -76,7 +81,8 @@ class Training:
         if len(teacher.corpora) > 1 and TASKS not in options.curriculum.difficulty.names:
             shares = (f"{task.name} {share:.1%}" for task, share in zip(teacher.corpora, teacher.weights, strict=True))
             log.info("Intended shares of the examples: %s.", ", ".join(shares))
-        world = supervised_world(teacher, agent, options.batches, options.optimizer, options.loop.limits, options.seed)
+        learning = (options.batches, options.optimizer, options.loop.limits, options.seed)
+        world = selfplay.world() if selfplay else supervised_world(teacher, agent, *learning)
         command.cleanup.callback(world.close)
         criterion = self._criterion()
         self._files = self._run_files(criterion, teacher)
@@ -148,13 +154,12 @@ class Training:
                 _warn_of_overlap(teacher, teachers["train"])
         return teachers
 
-    def _build_agent(self) -> Agent:
-        command = self._command
-        if command.origin:
-            return command.load_agent()
-        return command.agent_class.create(
-            command.agent_options, lambda split: self._teachers[split].corpora if split in self._teachers else ()
-        )
+    def _prepare_selfplay(self) -> "SelfPlay | None":
+        if self._options.world != "selfplay":
+            return None
+        from causerie.cli.selfplay import SelfPlay
+
+        return SelfPlay(self._command, self._agent, self._teachers["train"])
 
     def _build_curriculum(self, randomness: GlobalRandomness) -> CurriculumTeacher | None:
         if not self._options.curriculum.difficulty.names:
@@ -167,6 +172,8 @@ class Training:
         validation, values = self._options.loop.validation, self._command.settings.values
         # Whatever changes the score of unchanged weights makes earlier scores useless.
         scoring = [values.get(key) for key in ("aggregate_micro", "text_truncate", "label_truncate")]
+        if self._options.world == "selfplay" and validation.metric.startswith("reward"):
+            scoring += [dump(self._options.selfplay.rewards), dump(self._options.selfplay.rollouts), self._options.seed]
         return Criterion.of(
             validation, fingerprint(self._teachers["valid"].fingerprint, validation.max_examples, scoring)
         )
@@ -196,7 +203,9 @@ class Training:
                 origin.path,
                 counters.steps,
             )
-            if self._curriculum:
+            if self._options.world == "selfplay":
+                log.warning("These weights take the place of the transmitter as it began, and reward_gain restarts.")
+            elif self._curriculum:
                 log.warning("The curriculum starts afresh too, from its smallest pools.")
             elif beside(origin.path, ".teacher.opt").exists():
                 log.warning("That model was trained under a curriculum, and this run has none. Add --curriculum.")

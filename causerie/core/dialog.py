@@ -1,5 +1,6 @@
 """One speaker's view of a conversation. The conversation owns its history; the agent does not."""
 
+import random
 import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -33,6 +34,16 @@ def persona_sentences(pinned: str, *, of_partner: bool = False) -> list[str]:
     wanted = (line for line in lines if line.startswith(PARTNER_PERSONA) == of_partner)
     sentences = (line.removeprefix(PARTNER_PERSONA if of_partner else OWN_PERSONA).strip() for line in wanted)
     return [sentence for sentence in sentences if sentence]
+
+
+def shuffle_personas(pinned: str, generator: random.Random) -> str:
+    """Each speaker's persona lines change places among themselves."""
+    lines = pinned.split("\n")
+    for prefix in (OWN_PERSONA, PARTNER_PERSONA):
+        places = [place for place, line in enumerate(lines) if line.startswith(prefix)]
+        for place, line in zip(places, generator.sample([lines[place] for place in places], len(places)), strict=True):
+            lines[place] = line
+    return "\n".join(lines)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,15 @@ class Conversation(NamedTuple):
         earlier = [(count, ()) for count, turn in enumerate(dialog.turns[:-1], start=1) if not turn.own]
         return cls(dialog.pinned, dialog.turns, [*earlier, (len(dialog.turns), dialog.message.answers)])
 
+    @classmethod
+    def of_own_turns(cls, dialog: Dialog) -> "Conversation":
+        """As a task would hold the dialog, with each of its speaker's turns as a label."""
+        turns, examples = dialog.turns, list[tuple[int, Sequence[str]]]()
+        for count, turn in enumerate(turns):
+            if turn.own or (count and not turns[count - 1].own):
+                examples.append((count, (turn.text,) if turn.own else ()))
+        return cls(dialog.pinned, turns, examples)
+
 
 class Corpus:
     """Examples by row. In the history of a row, each earlier example was answered with its first label."""
@@ -87,6 +96,9 @@ class Corpus:
         }
         fields.setdefault("id", self.name)
         return Message(fields)
+
+    def labels(self, row: int | np.integer) -> tuple[str, ...]:
+        return self._list(self.arrays["labels"][row]) or ()
 
     def dialog(self, row: int) -> Dialog:
         pinned, turns, examples = self._conversation(self.episode_offsets[self.episode_of_row[row]], row + 1)

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Self
 
 from causerie.core.dialog import Turn
 from causerie.core.flag import Scope
+from causerie.core.notices import say_once
 from causerie.core.options import Options, option
-from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.base import Codec
 
 PERSON_TOKENS = ("__p1__", "__p2__")
 
@@ -31,9 +33,24 @@ class HistoryOptions(Options):
     pin_persona: bool = option(
         True, help="Keep persona and system text when history is cut. false gives ParlAI's behaviour."
     )
+    shuffle_persona: bool = option(
+        False,
+        scope=Scope.RUN,
+        training_only=True,
+        needs=("pin_persona", None),
+        help="Give the persona's lines in a new order each time that a conversation is trained on.",
+    )
     use_reply: Literal["label", "model", "none"] = option(
         "label", help="What history records as the model's earlier turns. label falls back on its own reply."
     )
+
+    def within(self, context_tokens: int, label_tokens: int, reason: str) -> Self:
+        """These options with limits no larger than a model can take."""
+        limits: dict[str, Any] = {"text_truncate": context_tokens, "label_truncate": label_tokens}
+        lowered = {name: most for name, most in limits.items() if (getattr(self, name) or most + 1) > most}
+        for name, most in lowered.items():
+            say_once(f"--{name.replace('_', '-')} is taken as {most}, for {reason}.")
+        return replace(self, **lowered)
 
 
 class DelimitedHistoryOptions(HistoryOptions):
@@ -60,8 +77,14 @@ class Entry(NamedTuple):
 class Layout(ABC):
     trailing_tokens = 0
     """How much of the last entry's suffix is left off a context."""
+    pinned_closing = 0
+    """How many tokens at the end of the pinned entry stay when it is cut."""
+    opens_with_heard = False
+    """Whether a history that is cut must begin with a turn of the partner's."""
+    reply_opening: Sequence[int] = ()
+    """For a model that writes its reply right after the context: the tokens in between."""
 
-    def __init__(self, tokenizer: Tokenizer, options: HistoryOptions) -> None:
+    def __init__(self, tokenizer: Codec, options: HistoryOptions) -> None:
         self.tokenizer = tokenizer
         self.options = options
 
@@ -70,6 +93,10 @@ class Layout(ABC):
 
     @abstractmethod
     def turn_entries(self, turn: Turn, previous: Turn | None) -> list[Entry]: ...
+
+    def as_reply(self, text: str) -> str:
+        """The text whose tokens a model writes in order to say this."""
+        return text
 
     def key(self) -> list[Any]:
         """Everything that decides the tokens before truncation."""
@@ -97,7 +124,7 @@ class DelimitedLayout(Layout):
 
     options: DelimitedHistoryOptions
 
-    def __init__(self, tokenizer: Tokenizer, options: DelimitedHistoryOptions) -> None:
+    def __init__(self, tokenizer: Codec, options: DelimitedHistoryOptions) -> None:
         super().__init__(tokenizer, options)
         self._delimiter = tokenizer.encode(options.delimiter)
         self._newline = tokenizer.encode("\n")

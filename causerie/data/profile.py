@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causerie.core.batch import Batch, Row
-from causerie.core.reserved import UNKNOWN
 from causerie.data.corpus import ABSENT, Corpus
-from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.base import Codec
 from causerie.data.vectorizer import Example, Vectorizer
 
 _ROWS_AT_ONCE = 4096
@@ -51,7 +50,9 @@ def profile(corpus: Corpus, vectorizer: Vectorizer) -> Profile:
         "contexts_truncated": _share(np.count_nonzero(contexts.cut), len(contexts.cut)),
         "labels_truncated": _share(np.count_nonzero(labels.cut), len(labels.cut)),
         "unknown_in_contexts": _share(store.unknown_tokens, store.text_tokens),
-        "unknown_in_labels": _share(np.count_nonzero(store.labels.values == UNKNOWN), label_tokens),
+        "unknown_in_labels": _share(
+            np.count_nonzero(store.labels.values == vectorizer.layout.tokenizer.unknown), label_tokens
+        ),
     }
     return Profile(figures, contexts, labels)
 
@@ -61,7 +62,7 @@ def count_shared_episodes(corpus: Corpus, other: Corpus) -> int:
     return int(np.isin(own, others).sum())
 
 
-def common_unknown_tokens(corpus: Corpus, tokenizer: Tokenizer, most: int) -> list[str]:
+def common_unknown_tokens(corpus: Corpus, tokenizer: Codec, most: int) -> list[str]:
     tokens = (token for text in corpus.texts(_ROWS_SEARCHED) for token in tokenizer.tokenize(text))
     return [token for token, _ in Counter(token for token in tokens if token not in tokenizer.ids).most_common(most)]
 

@@ -33,7 +33,7 @@ class SampledCorpus(Corpus):
             )
 
     def _candidates(self, row: int) -> tuple[str, ...] | None:
-        labels = self._labels(row)
+        labels = self.labels(row)
         if not labels:
             return None
         generator = random.Random(derive_seed(self._seed, int(row)))
@@ -53,7 +53,7 @@ class SampledCorpus(Corpus):
     def _draw(self, generator: random.Random) -> Iterator[str]:
         rows = self._labelled_rows
         for _ in range(_DRAWS * self._count):
-            yield self._labels(rows[generator.randrange(len(rows))])[0]
+            yield self.labels(rows[generator.randrange(len(rows))])[0]
         yield from generator.sample(self._all_replies, len(self._all_replies))
 
     @cached_property
@@ -63,10 +63,7 @@ class SampledCorpus(Corpus):
     def _different_replies(self) -> Iterator[str]:
         seen: set[str] = set()
         for row in self._labelled_rows:
-            reply = self._labels(row)[0]
+            reply = self.labels(row)[0]
             if (spelling := self._spelling(reply)) not in seen:
                 seen.add(spelling)
                 yield reply
-
-    def _labels(self, row: int | np.integer) -> tuple[str, ...]:
-        return self._list(self.arrays["labels"][row]) or ()

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from causerie.core.reserved import END, UNKNOWN
 from causerie.data.cache import WORTH_CACHING, Arrays, cached
 from causerie.data.corpus import Conversation, Corpus
 from causerie.data.history import Entry, Layout
@@ -48,7 +47,7 @@ def _encode(conversations: Iterable[Conversation], layout: Layout) -> Arrays:
 
     def tokens_of(entry: Entry) -> list[int]:
         tokens = encode(entry.text) if entry.text or entry.suffix or entry.prefix else []
-        tally[0] += tokens.count(UNKNOWN)
+        tally[0] += tokens.count(layout.tokenizer.unknown)
         tally[1] += len(tokens)
         return [*entry.prefix, *tokens, *entry.suffix] if entry.prefix or entry.suffix else tokens
 
@@ -62,7 +61,7 @@ def _encode(conversations: Iterable[Conversation], layout: Layout) -> Arrays:
         for turns, answers in conversation.examples:
             rows.extend((episode, entries_before[0], entries_before[turns], len(labels), len(answers)))
             for answer in answers:
-                labels.append([*encode(answer), END])
+                labels.append([*encode(layout.as_reply(answer)), layout.tokenizer.end])
     return {
         **pinned.arrays("pinned"),
         **entries.arrays("entries"),

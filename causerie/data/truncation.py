@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causerie.data.history import Layout
 from causerie.data.token_store import TokenStore
 
 # Keeping a third of the room, a long conversation is read about one and a half times in an epoch.
@@ -22,13 +23,14 @@ class Frames(NamedTuple):
         return self.pinned + self.stop - self.start
 
 
-def whole_frames(store: TokenStore, history_size: int | None, trailing_tokens: int) -> Frames:
+def whole_frames(store: TokenStore, layout: Layout) -> Frames:
     """The frames before any limit on tokens."""
-    first = (
-        store.first_entry if history_size is None else np.maximum(store.first_entry, store.stop_entry - history_size)
-    )
+    first, size = store.first_entry, layout.options.history_size
+    if size is not None:
+        newest = store.stop_entry - size
+        first = np.where(newest > first, _openers(store, layout, newest), first)
     start = store.entries.offsets[first]
-    stop = np.maximum(start, store.entries.offsets[store.stop_entry] - trailing_tokens)
+    stop = np.maximum(start, store.entries.offsets[store.stop_entry] - layout.trailing_tokens)
     return Frames(store.pinned.lengths[store.episode], start, stop)
 
 
@@ -42,14 +44,14 @@ def sliding_frames(store: TokenStore, whole: Frames, limit: int) -> Frames:
     return Frames(pinned, np.maximum(whole.start, whole.stop - (limit - pinned)), whole.stop)
 
 
-def hopping_frames(store: TokenStore, whole: Frames, limit: int) -> Frames:
+def hopping_frames(store: TokenStore, layout: Layout, whole: Frames, limit: int) -> Frames:
     """A frame keeps its start for as long as it fits, and then hops forward to the start of an utterance."""
     sliding = sliding_frames(store, whole, limit)
     offsets = store.entries.offsets
     rows = np.flatnonzero(sliding.start > whole.start)
     kept = (limit - sliding.pinned[rows]) // _HOP_KEEPS_ONE_IN
     landing_entries = np.minimum(np.searchsorted(offsets, whole.stop[rows] - kept), store.stop_entry[rows] - 1)
-    landings = np.maximum(offsets[landing_entries], sliding.start[rows])
+    landings = np.maximum(offsets[_openers(store, layout, landing_entries)], sliding.start[rows])
     starts, start = whole.start.copy(), 0
     # Offsets only grow from one episode to the next, so an earlier episode's start never fits a later one.
     for row, earliest, landing in zip(rows.tolist(), sliding.start[rows].tolist(), landings.tolist(), strict=True):
@@ -57,3 +59,11 @@ def hopping_frames(store: TokenStore, whole: Frames, limit: int) -> Frames:
             start = landing
         starts[row] = start
     return Frames(sliding.pinned, np.maximum.accumulate(starts), whole.stop)
+
+
+def _openers(store: TokenStore, layout: Layout, entries: np.ndarray) -> np.ndarray:
+    """For each entry, the first from there on with which a history may begin."""
+    if not layout.opens_with_heard:
+        return entries
+    heard = np.unique(store.stop_entry - 1)
+    return heard[np.searchsorted(heard, entries)]

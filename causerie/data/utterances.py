@@ -9,7 +9,7 @@ import numpy as np
 
 from causerie.core.dialog import Turn
 from causerie.data.history import Entry, HistoryOptions, Layout
-from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.base import Codec
 from causerie.data.vectorizer import Example, FramedStore, Vectorizer
 
 MARK_TOKENS = ("__heard__", "__said__", "__pinned__")
@@ -23,12 +23,12 @@ class Marks(NamedTuple):
     pinned: int
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "Marks":
+    def of(cls, tokenizer: Codec) -> "Marks":
         return cls(*(tokenizer.ids[token] for token in MARK_TOKENS))
 
 
 class UtteranceLayout(Layout):
-    def __init__(self, tokenizer: Tokenizer, options: HistoryOptions) -> None:
+    def __init__(self, tokenizer: Codec, options: HistoryOptions) -> None:
         super().__init__(tokenizer, options)
         self._marks = Marks.of(tokenizer)
 
@@ -48,15 +48,15 @@ class UtteranceLayout(Layout):
 
 
 class UtteranceVectorizer(Vectorizer):
-    def __init__(self, tokenizer: Tokenizer, options: HistoryOptions) -> None:
+    def __init__(self, tokenizer: Codec, options: HistoryOptions) -> None:
         super().__init__(UtteranceLayout(tokenizer, options))
         self._marks = Marks.of(tokenizer)
 
     def _context(self, history: np.ndarray) -> np.ndarray:
         return history if len(history) else np.array([self._marks.heard], dtype=np.int32)
 
-    def _example(self, framed: FramedStore, row: int, choice: int) -> Example:
-        example = super()._example(framed, row, choice)
+    def _example(self, framed: FramedStore, row: int, choice: int, reordered: np.ndarray | None = None) -> Example:
+        example = super()._example(framed, row, choice, reordered)
         # Pinned text is cut from its end, and without a mark there it would run into the next utterance.
         if pinned := framed.kept.pinned[row]:
             example.context[pinned - 1] = self._marks.pinned

@@ -1,17 +1,20 @@
 """From dialogs to token ids. Stored rows and live conversations take the same path."""
 
+import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from causerie.core.batch import Batch, Source
+from causerie.core.dialog import Dialog, shuffle_personas
 from causerie.core.fingerprint import derive_seed
 from causerie.core.reserved import END, START
 from causerie.data.batching import Packing
 from causerie.data.corpus import Conversation, Corpus
 from causerie.data.history import DelimitedHistoryOptions, DelimitedLayout, Layout
 from causerie.data.token_store import TokenStore
-from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.base import Codec
 from causerie.data.truncation import Frames, sliding_frames, whole_frames
 
 _NO_TOKENS = np.zeros(0, dtype=np.int32)
@@ -22,9 +25,16 @@ class FramedStore:
     store: TokenStore
     whole: Frames
     kept: Frames
+    pinned_closing: int
 
-    def tokens(self, frames: Frames, row: int) -> np.ndarray:
-        pinned = self.store.pinned[self.store.episode[row]][: frames.pinned[row]]
+    def tokens(self, frames: Frames, row: int, reordered: np.ndarray | None = None) -> np.ndarray:
+        """`reordered` stands in for the pinned tokens, if there are as many."""
+        pinned = self.store.pinned[self.store.episode[row]]
+        pinned = reordered if reordered is not None and len(reordered) == len(pinned) else pinned
+        if frames.pinned[row] < len(pinned):
+            pinned = np.delete(
+                pinned, slice(frames.pinned[row] - self.pinned_closing, len(pinned) - self.pinned_closing)
+            )
         return np.concatenate([pinned, self.store.entries.values[frames.start[row] : frames.stop[row]]])
 
 
@@ -40,10 +50,14 @@ class Example:
     label_choice: int
     seed: int = 0
     """For an agent that draws something of its own for each example."""
+    distractor: np.ndarray | None = None
+    """A wrong reply, for the next-utterance head to tell from the label."""
 
 
 class Vectorizer:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, closing: Sequence[int] = ()) -> None:
+        """`closing` ends every context, and counts towards its limit."""
+        self._closing = np.array(closing, dtype=np.int32)
         self.layout = layout
         self.options = layout.options
         self._stores: dict[str, FramedStore] = {}
@@ -59,8 +73,14 @@ class Vectorizer:
             framed, row = (live, int(live_rows[index])) if live else (self.framed(batch.sources[task]), number)
             choices = int(framed.store.label_count[row])
             choice = derive_seed(batch.seed, task, number) % choices if batch.training and choices > 1 else 0
-            examples.append(self._example(framed, row, choice))
+            shuffles = self.options.shuffle_persona and batch.training and stored
+            examples.append(self._example(framed, row, choice, self._shuffled(batch, index) if shuffles else None))
         return examples
+
+    def own_turns(self, dialogs: Sequence[Dialog]) -> list[Example]:
+        """An example for each turn that the dialogs' speakers took themselves, with that turn as its label."""
+        framed = self._frame(TokenStore.of_conversations(map(Conversation.of_own_turns, dialogs), self.layout))
+        return [self._example(framed, row, 0) for row in np.flatnonzero(framed.store.label_count).tolist()]
 
     def framed(self, corpus: Source) -> FramedStore:
         assert isinstance(corpus, Corpus)
@@ -76,32 +96,41 @@ class Vectorizer:
         return Packing(groups, 1 + contexts + self._label_lengths(framed.store)[groups.values], contexts)
 
     def label(self, text: str) -> np.ndarray:
-        return np.array([*self.layout.tokenizer.encode(text), END], dtype=np.int32)[: self.options.label_truncate]
+        tokenizer = self.layout.tokenizer
+        tokens = [*tokenizer.encode(self.layout.as_reply(text)), tokenizer.end]
+        return np.array(tokens[: self.options.label_truncate], dtype=np.int32)
 
     def whole_context(self, example: Example) -> np.ndarray:
         """The context as it would be without a limit on tokens."""
         return self._context(example.framed.tokens(example.framed.whole, example.row))
 
+    def _shuffled(self, batch: Batch, index: int) -> np.ndarray:
+        """A conversation's examples get the same order, so that they can still share a pass."""
+        pinned = batch.dialogs[index].pinned
+        shuffled = shuffle_personas(pinned, random.Random(derive_seed(batch.seed, pinned)))
+        text, before, after = self.layout.pinned_entry(shuffled)
+        return np.array([*before, *self.layout.tokenizer.encode(text), *after], dtype=np.int32)
+
     def _frame_live(self, batch: Batch) -> FramedStore:
         return self._frame(TokenStore.of_conversations(map(Conversation.of, batch.dialogs), self.layout))
 
     def _frame(self, store: TokenStore) -> FramedStore:
-        whole = whole_frames(store, self.options.history_size, self.layout.trailing_tokens)
-        limit = self.options.text_truncate
-        return FramedStore(store, whole, whole if limit is None else self._truncate(store, whole, limit))
+        whole, limit = whole_frames(store, self.layout), self.options.text_truncate
+        kept = whole if limit is None else self._truncate(store, whole, limit - len(self._closing))
+        return FramedStore(store, whole, kept, self.layout.pinned_closing)
 
     def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
         return sliding_frames(store, whole, limit)
 
     def _context(self, history: np.ndarray) -> np.ndarray:
-        return history
+        return np.concatenate([history, self._closing]) if len(self._closing) else history
 
-    def _example(self, framed: FramedStore, row: int, choice: int) -> Example:
+    def _example(self, framed: FramedStore, row: int, choice: int, reordered: np.ndarray | None = None) -> Example:
         store, whole, kept = framed.store, framed.whole, framed.kept
         label = store.labels[store.first_label[row] + choice] if store.label_count[row] else _NO_TOKENS
         kept_label = label[: self.options.label_truncate]
         context_cut = whole.pinned[row] - kept.pinned[row] + kept.start[row] - whole.start[row]
-        context = self._context(framed.tokens(kept, row))
+        context = self._context(framed.tokens(kept, row, reordered))
         return Example(context, kept_label, int(context_cut), len(label) - len(kept_label), framed, row, choice)
 
     def _label_lengths(self, store: TokenStore) -> np.ndarray:
@@ -115,15 +144,11 @@ class EncoderVectorizer(Vectorizer):
 
     options: DelimitedHistoryOptions
 
-    def __init__(self, tokenizer: Tokenizer, options: DelimitedHistoryOptions) -> None:
-        super().__init__(DelimitedLayout(tokenizer, options))
-        self._closing = np.array([END] if options.history_add_global_end_token else [], dtype=np.int32)
-
-    def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
-        return sliding_frames(store, whole, limit - len(self._closing))
+    def __init__(self, tokenizer: Codec, options: DelimitedHistoryOptions) -> None:
+        super().__init__(DelimitedLayout(tokenizer, options), [END] if options.history_add_global_end_token else [])
 
     def _context(self, history: np.ndarray) -> np.ndarray:
-        context = np.concatenate([history, self._closing]) if len(self._closing) else history
+        context = super()._context(history)
         if not len(context):
             # An encoder needs something to attend to.
             return np.array([START], dtype=np.int32)

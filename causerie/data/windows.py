@@ -17,7 +17,7 @@ from causerie.data.corpus import Corpus
 from causerie.data.history import Entry, HistoryOptions, Layout
 from causerie.data.ragged import Ragged, offsets_of, ranges
 from causerie.data.token_store import TokenStore
-from causerie.data.tokenizers.base import Tokenizer
+from causerie.data.tokenizers.base import Codec
 from causerie.data.truncation import Frames, hopping_frames
 from causerie.data.vectorizer import Example, Vectorizer
 
@@ -25,7 +25,9 @@ from causerie.data.vectorizer import Example, Vectorizer
 class TurnLayout(Layout):
     """`pinned __end__ heard __start__ said __end__ heard ...`"""
 
-    def __init__(self, tokenizer: Tokenizer, options: HistoryOptions) -> None:
+    reply_opening = (START,)
+
+    def __init__(self, tokenizer: Codec, options: HistoryOptions) -> None:
         super().__init__(tokenizer, options)
         self._newline = tokenizer.encode("\n")
 
@@ -39,15 +41,23 @@ class TurnLayout(Layout):
 
 
 class Passes(NamedTuple):
+    """Places count the tokens of all the sequences, end to end."""
+
     sequences: list[np.ndarray]
     label_places: np.ndarray
-    """For each label token of each example, the place that predicts it among all the sequences' tokens."""
+    """For each label token of each example, the place that predicts it."""
+    ending_places: np.ndarray
+    """If they were asked for: the places of the labels' last tokens, and then those of the distractors'."""
+    branches: list[tuple[int, int, int]]
+    """For each distractor: its sequence, where it begins in that, and how much of the conversation it follows."""
 
 
 class WindowVectorizer(Vectorizer):
-    def __init__(self, tokenizer: Tokenizer, options: HistoryOptions) -> None:
-        super().__init__(TurnLayout(tokenizer, options))
-        self._replies_are_history = options.use_reply != "none"
+    """The last token of the layout's `reply_opening` is the first that the network reads of a reply."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, layout.reply_opening[:-1])
+        self._replies_are_history = layout.options.use_reply != "none"
 
     def packing(self, corpus: Corpus, training: bool) -> Packing:
         """A group is a window: the rows between two hops."""
@@ -57,22 +67,31 @@ class WindowVectorizer(Vectorizer):
         differs = np.diff(windows).any(0) | (not self._replies_are_history)
         groups = Ragged(rows, np.concatenate([[0], np.flatnonzero(differs) + 1, [len(rows)]]))
         last_rows = rows[groups.offsets[1:] - 1]
-        tokens = framed.kept.lengths[last_rows] + self._label_lengths(framed.store)[last_rows]
+        tokens = framed.kept.lengths[last_rows] + len(self._closing) + self._label_lengths(framed.store)[last_rows]
         return Packing(groups, tokens, tokens)
 
-    def passes(self, examples: Sequence[Example]) -> Passes:
-        """As few sequences as hold every labelled example's context and label."""
+    def passes(self, examples: Sequence[Example], *, with_endings: bool = False) -> Passes:
+        """As few sequences as hold every labelled example's context and label.
+
+        `with_endings`, they hold the labels' last tokens too, and after those the distractors, as branches.
+        """
         labelled = [example for example in examples if len(example.label)]
-        windows = [self._window_of(example) for example in labelled]
-        longest: dict[object, Example] = {}
-        for window, example in zip(windows, labelled, strict=True):
-            if window not in longest or example.row > longest[window].row:
-                longest[window] = example
-        sequences = [np.concatenate([last.context, [START], last.label[:-1]]) for last in longest.values()]
-        starts = dict(zip(longest, offsets_of(np.array([len(each) for each in sequences])), strict=False))
-        label_starts = [starts[window] + len(each.context) for window, each in zip(windows, labelled, strict=True)]
-        label_lengths = [len(example.label) for example in labelled]
-        return Passes(sequences, ranges(np.array(label_starts, dtype=int), np.array(label_lengths, dtype=int)))
+        numbers: dict[object, int] = {}
+        homes = [numbers.setdefault(self._window_of(example), len(numbers)) for example in labelled]
+        longest = dict(sorted(zip(homes, labelled, strict=True), key=lambda pair: pair[1].row))
+        start, kept = self.layout.reply_opening[-1:], None if with_endings else -1
+        sequences = [np.concatenate([longest[n].context, start, longest[n].label[:kept]]) for n in range(len(numbers))]
+        branches, last_tokens = [], []
+        for home, example in zip(homes, labelled, strict=True):
+            if with_endings and example.distractor is not None:
+                branches.append((home, len(sequences[home]), len(example.context) + 1))
+                sequences[home] = np.concatenate([sequences[home], example.distractor])
+                last_tokens.append((home, len(sequences[home]) - 1))
+        offsets = offsets_of(np.array([len(sequence) for sequence in sequences]))
+        starts = offsets[homes] + np.array([len(example.context) for example in labelled], dtype=int)
+        lengths = np.array([len(example.label) for example in labelled], dtype=int)
+        endings = [*starts + lengths, *(offsets[home] + last for home, last in last_tokens)] if with_endings else []
+        return Passes(sequences, ranges(starts, lengths), np.array(endings, dtype=int), branches)
 
     def _window_of(self, example: Example) -> object:
         """An example shares a pass only if its label is what the later ones have in their history."""
@@ -82,4 +101,4 @@ class WindowVectorizer(Vectorizer):
         return id(framed), framed.store.episode[row], framed.kept.pinned[row], framed.kept.start[row]
 
     def _truncate(self, store: TokenStore, whole: Frames, limit: int) -> Frames:
-        return hopping_frames(store, whole, limit)
+        return hopping_frames(store, self.layout, whole, limit)

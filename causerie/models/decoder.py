@@ -17,9 +17,9 @@ from causerie.models.dropout import dropout
 from causerie.models.head import Head, embed
 from causerie.models.kv_cache import KeyValueCache
 from causerie.models.linear import Linear
-from causerie.models.network import DecodingState, GeneratorNetwork
+from causerie.models.network import CausalNetwork, DecodingState, first_tokens
 from causerie.models.options import DecoderShape
-from causerie.models.packed import Packed
+from causerie.models.packed import Branches, Packed
 
 ROTARY_BASE = 10000.0
 NORM_EPSILON = 1e-5
@@ -39,8 +39,9 @@ class Prefix(NamedTuple):
     def select(self, rows: Tensor) -> "Prefix":
         return Prefix([layer[:, rows] for layer in self.keys_values], self.mask[rows])
 
-    def first(self, tokens: int) -> "Prefix":
-        return Prefix([layer[:, :, :, :tokens] for layer in self.keys_values], self.mask[:, :tokens])
+    def first(self, tokens: Tensor) -> "Prefix":
+        mask = first_tokens(self.mask, tokens)
+        return Prefix([layer[:, :, :, : mask.shape[1]] for layer in self.keys_values], mask)
 
 
 class Block(nn.Module):
@@ -72,7 +73,7 @@ class Block(nn.Module):
         return states + dropout(self.contract(functional.silu(gates) * values), self.shape.dropout, self.training)
 
 
-class Decoder(GeneratorNetwork[Prefix]):
+class Decoder(CausalNetwork[Prefix]):
     def __init__(self, shape: DecoderShape, vocabulary_size: int) -> None:
         super().__init__()
         self.shape = shape
@@ -90,20 +91,17 @@ class Decoder(GeneratorNetwork[Prefix]):
     def head(self) -> Head:
         return Head(self.embeddings.weight, None, banned=None)
 
-    def read(self, sequences: Packed, wanted: Tensor) -> Tensor:
-        """One causal pass over whole conversations. Gives the states at the `wanted` places among their tokens."""
-
+    def read(self, sequences: Packed, wanted: Tensor, branches: Branches | None = None) -> Tensor:
         def attend(layer: int, projected: Tensor) -> Tensor:
             queries, keys, values = _by_head(sequences, projected)
-            return _by_token(sequences, functional.scaled_dot_product_attention(queries, keys, values, is_causal=True))
+            found = functional.scaled_dot_product_attention(queries, keys, values, visible, is_causal=visible is None)
+            return _by_token(sequences, found)
 
-        return self.run(sequences.tokens, sequences.positions, attend, wanted)
-
-    def encode(self, contexts: Packed) -> Prefix:
-        return self.extend(None, contexts)
+        visible = branches.visible if branches else None
+        positions = sequences.unpad(branches.positions) if branches else sequences.positions
+        return self.run(sequences.tokens, positions, attend, wanted)
 
     def extend(self, prefix: Prefix | None, more: Packed) -> Prefix:
-        """The prefix after reading more tokens in each row."""
         nothing = more.tokens[:0]
         return self._continue(prefix, more, more.tokens, nothing)[1]
 

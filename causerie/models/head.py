@@ -48,6 +48,30 @@ class Head(NamedTuple):
         losses, correct, margins = map(torch.cat, zip(*chunks, strict=True))
         return TokenLosses(losses.sum(), losses, correct, margins)
 
+    def smoothing(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """What `cross_entropy`'s total gains when all of each target's weight is spread over the other tokens.
+
+        The softmax's denominator cancels, so this needs no logits but the targets' and their sum over the vocabulary.
+        """
+        others = len(self.weight) - 1 - (self.banned is not None)
+        counted = torch.ones_like(self.weight[:, 0])
+        if self.banned is not None:
+            counted[self.banned] = 0
+        hidden = hidden.float()
+        with torch.autocast(hidden.device.type, enabled=False):
+            of_targets = (hidden * functional.embedding(targets, self.weight)).sum()
+            of_all = hidden.sum(0) @ (counted @ self.weight)
+            if self.bias is not None:
+                of_targets, of_all = of_targets + self.bias[targets].sum(), of_all + len(hidden) * counted @ self.bias
+        return of_targets - (of_all - of_targets) / others
+
+    def log_probabilities(self, hidden: Tensor, targets: Tensor, temperature: float) -> Tensor:
+        """(tokens,), each with its own gradient. All the logits are held."""
+        logits = linear(hidden, self.weight, self.bias).float() / temperature
+        if self.banned is not None:
+            logits[:, self.banned] = NEVER
+        return -functional.cross_entropy(logits, targets, reduction="none")
+
     def plain_cross_entropy(self, hidden: Tensor, targets: Tensor) -> TokenLosses:
         """The reference for `cross_entropy`."""
         banned = torch.tensor([] if self.banned is None else [self.banned], dtype=torch.long, device=hidden.device)

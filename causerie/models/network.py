@@ -1,14 +1,32 @@
 """What training, ranking and decoding need from a network that writes replies."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from collections.abc import Collection
+from typing import Generic, Protocol, Self, TypeVar
 
+import torch
 from torch import Tensor, nn
 
+from causerie.core.reserved import END, START
 from causerie.models.head import Head
-from causerie.models.packed import Packed
+from causerie.models.packed import Branches, Packed
+
+
+class ReadContexts(Protocol):
+    """What a decoder-only network keeps of the contexts that it has read. Neither method changes it."""
+
+    @property
+    def mask(self) -> Tensor:
+        """(batch, time): true where there is a token."""
+
+    def select(self, rows: Tensor) -> Self: ...
+
+    def first(self, tokens: Tensor) -> Self:
+        """Only so many tokens of each row."""
+
 
 Memory = TypeVar("Memory")
+Read = TypeVar("Read", bound=ReadContexts)
 
 
 class DecodingState(ABC):
@@ -24,6 +42,11 @@ class DecodingState(ABC):
 
 
 class GeneratorNetwork(nn.Module, ABC, Generic[Memory]):
+    start, end = START, END
+    """The token that is read before a reply, and the one that ends it."""
+    unspoken: Collection[int] = (START, END)
+    """Tokens that are left out of a reply's text."""
+
     @property
     @abstractmethod
     def head(self) -> Head: ...
@@ -40,3 +63,27 @@ class GeneratorNetwork(nn.Module, ABC, Generic[Memory]):
 
     @abstractmethod
     def begin(self, memory: Memory, hypotheses: int, max_tokens: int) -> DecodingState: ...
+
+
+class CausalNetwork(GeneratorNetwork[Read]):
+    """One stack reads contexts and replies alike, from left to right."""
+
+    can_resume = True
+    """Whether `extend` takes contexts of which `first` has kept a part."""
+
+    @abstractmethod
+    def read(self, sequences: Packed, wanted: Tensor, branches: Branches | None = None) -> Tensor:
+        """One pass over whole conversations. Gives the states at the `wanted` places among their tokens."""
+
+    @abstractmethod
+    def extend(self, prefix: Read | None, more: Packed) -> Read:
+        """The contexts after reading more tokens in each row."""
+
+    def encode(self, contexts: Packed) -> Read:
+        return self.extend(None, contexts)
+
+
+def first_tokens(mask: Tensor, counts: Tensor) -> Tensor:
+    """A (batch, time) mask with only the first `counts` tokens of each row, and no empty columns at its end."""
+    kept = mask & (mask.cumsum(1) <= counts[:, None])
+    return kept[:, : int((kept.any(0) * torch.arange(1, mask.shape[1] + 1, device=mask.device)).max())]

@@ -156,6 +156,16 @@ class DecodingOptions(RunOptions):
     length_penalty: float = option(
         0.65, "--beam-length-penalty", help="Exponent of the length by which a reply's score is divided."
     )
+    mean_score: bool = option(
+        False, "--beam-mean-score", help="Compare replies by their mean token log-probability, in place of that."
+    )
+    rescore_alpha: float = option(
+        1.0,
+        minimum=0,
+        maximum=1,
+        implies=lambda alpha: {"beam_mean_score": True} if alpha < 1 else {},
+        help="Choose among --beam-size replies by alpha times that mean, plus 1 - alpha times the log of P_next.",
+    )
     block_ngram: int | None = option(None, "--beam-block-ngram", limit=True, help="Repeat no n-gram of this size.")
     context_block_ngram: int | None = option(
         None, "--beam-context-block-ngram", limit=True, help="Copy no n-gram of this size from the context."
@@ -174,3 +184,7 @@ class DecodingOptions(RunOptions):
     def check(self) -> None:
         if self.inference == "greedy" and self.beam_size > 1:
             raise UserError("--beam-size does nothing with --inference greedy. Drop it, or use --inference beam.")
+        if self.rescore_alpha < 1 and self.beam_size == 1:
+            raise UserError("--rescore-alpha chooses among several replies. Give a --beam-size of 2 or more.")
+        if self.mean_score and self.length_penalty != DecodingOptions.length_penalty:
+            raise UserError("--beam-length-penalty does nothing with --beam-mean-score or --rescore-alpha. Drop it.")

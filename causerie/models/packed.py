@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -76,3 +77,25 @@ class Packed:
     def sum_rows(self, values: Tensor) -> Tensor:
         """(tokens,) to (batch,)."""
         return self.pad(values).sum(1)
+
+
+class Branches(NamedTuple):
+    """Sequences whose last tokens are not one continuation but several, each of an earlier place."""
+
+    positions: Tensor
+    """(batch, time)"""
+    visible: Tensor
+    """(batch, 1, time, time): which tokens each one attends to."""
+
+    @classmethod
+    def of(cls, sequences: Packed, branches: Sequence[tuple[int, int, int]]) -> "Branches":
+        """Each branch, in order, is its sequence, where it begins, and how many of the first tokens it follows."""
+        bounds = np.zeros((2, *sequences.mask.shape), dtype=np.int64)
+        for row, start, follows in branches:
+            bounds[:, row, start:] = [[start], [follows]]
+        starts, follows_by_token = torch.from_numpy(bounds).to(sequences.mask.device)
+        places = torch.arange(sequences.mask.shape[1], device=sequences.mask.device)
+        own_or_shared = (places >= starts[..., None]) | (places < follows_by_token[..., None])
+        # Padding continues the last branch, and must not run past the positions that the model has.
+        positions = (places - starts + follows_by_token) * sequences.mask
+        return cls(positions, own_or_shared.tril()[:, None])

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causerie.core.reserved import END, START
 from causerie.models.head import NEVER
 from causerie.models.network import GeneratorNetwork
 from causerie.models.options import DecodingOptions
@@ -40,14 +39,14 @@ class Search:
         count, width = len(requests), options.beam_size
         self._options = options
         self._max_tokens = max_tokens
-        self._head = network.head
+        self._head, self._end, self._unspoken = network.head, network.end, network.unspoken
         device = self._head.weight.device
         self._state = network.begin(memory, width, max_tokens)
         self._finished: list[list[Hypothesis]] = [[] for _ in requests]
         self._leader_has_ended = [False] * count
         # The dialogs still being decoded, which are the rows of every tensor below.
         self._open = list(range(count))
-        self._written = torch.full((count, width, 1), START, device=device)
+        self._written = torch.full((count, width, 1), network.start, device=device)
         self._scores = torch.zeros(count, width, device=device)
         if options.inference == "beam":
             # The hypotheses start alike, so all but one start dead.
@@ -94,7 +93,7 @@ class Search:
             logits /= options.temperature
         log_probabilities = torch.log_softmax(logits, 1, out=logits).unflatten(0, self._scores.shape)
         if step < options.min_length:
-            log_probabilities[..., END] = NEVER
+            log_probabilities[..., self._end] = NEVER
         if options.block_ngram:
             block_ngrams(log_probabilities, self._written, self._written, options.block_ngram)
         if options.context_block_ngram and self._contexts is not None:
@@ -106,7 +105,7 @@ class Search:
 
         A dialog is done once its leading hypothesis has ended and as many have ended as the beam is wide.
         """
-        ended = tokens == END
+        ended = tokens == self._end
         endings = ended.nonzero().tolist()
         if not endings:
             return list(range(len(self._open)))
@@ -124,8 +123,9 @@ class Search:
 
     def _finish(self, dialog: int, written: list[int], score: float) -> None:
         """A reply that ran out of room gives up its last token, where the end token should have stood."""
-        penalty = ((1 + len(written)) / 6) ** self._options.length_penalty
-        tokens = [token for token in written[1:-1] if token not in (START, END)]
+        options = self._options
+        penalty = len(written) - 1 if options.mean_score else ((1 + len(written)) / 6) ** options.length_penalty
+        tokens = [token for token in written[1:-1] if token not in self._unspoken]
         self._finished[dialog].append(Hypothesis(tokens, score / penalty))
 
     def _keep(self, remaining: list[int], rows: Tensor) -> None:

@@ -62,18 +62,32 @@ class ScheduleOptions(RunOptions):
     invsqrt_lr_decay_gamma: int | None = option(
         None, limit=True, needs=("lr_scheduler", ("invsqrt",)), help="Time scale of invsqrt; -1 takes the warm-up."
     )
-    warmup_updates: int | None = option(None, limit=True, help="Updates over which the rate rises linearly.")
-    warmup_rate: float = option(
-        1e-4, minimum=0, maximum=1, needs=("warmup_updates", None), help="Share of the rate at which warm-up starts."
+    warmup_updates: int | None = option(
+        None,
+        limit=True,
+        implies=lambda updates: {"warmup_share": None},
+        help="Updates over which the rate rises linearly.",
     )
+    warmup_share: float | None = option(
+        None,
+        above=0,
+        below=1,
+        implies=lambda share: {"warmup_updates": None},
+        help="The same as a share of the run, in place of that.",
+    )
+    warmup_rate: float = option(1e-4, minimum=0, maximum=1, help="Share of the rate at which warm-up starts.")
+
+    def check(self) -> None:
+        if self.warmup_updates and self.warmup_share:
+            raise UserError("--warmup-updates and --warmup-share both set the warm-up. Give only one of them.")
+        if self.warmup_rate != ScheduleOptions.warmup_rate and not (self.warmup_updates or self.warmup_share):
+            raise UserError("--warmup-rate does nothing without --warmup-updates. Give both, or neither.")
 
     def for_run(self, *, has_end: bool) -> "ScheduleOptions":
         """These options with `auto` decided."""
-        if self.lr_scheduler in ("cosine", "linear") and not has_end:
-            raise UserError(
-                f"--lr-scheduler {self.lr_scheduler} needs an end. "
-                "Give --max-train-steps, --num-epochs or --max-train-time."
-            )
+        if not has_end and (self.warmup_share or self.lr_scheduler in ("cosine", "linear")):
+            needy = "--warmup-share" if self.warmup_share else f"--lr-scheduler {self.lr_scheduler}"
+            raise UserError(f"{needy} needs an end. Give --max-train-steps, --num-epochs or --max-train-time.")
         if self.lr_scheduler != "auto":
             return self
         usual = ScheduleOptions()

@@ -60,6 +60,10 @@ class Pretrained:
             restored.files = dict(files)
             yield restored
 
+    @property
+    def is_causal(self) -> bool:
+        return not self.config.is_encoder_decoder and getattr(self.config, "is_decoder", True) is not False
+
     @cached_property
     def files(self) -> dict[str, np.ndarray]:
         """All of the model's folder but its weights, as bytes by name."""
@@ -81,7 +85,9 @@ class Pretrained:
                 if missing := sorted(name for name in found["missing_keys"] if "pooler" not in name):
                     warn_once(f"{self.name} has no weights for {len(missing)} tensor(s), such as {missing[0]}.")
             else:
-                with transformers.initialization.no_init_weights():
+                from transformers.initialization import no_init_weights
+
+                with no_init_weights():
                     network = kind.from_config(self.config, **given)
                 network.tie_weights()
         if len(self.tokenizer) > (rows := len(network.get_input_embeddings().weight)):

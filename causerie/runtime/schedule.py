@@ -29,6 +29,8 @@ class Schedule:
         options = self._options
         if updates < self._warmup:
             return options.warmup_rate + (1 - options.warmup_rate) * updates / self._warmup
+        if options.warmup_share and share_done is not None and share_done < options.warmup_share:
+            return options.warmup_rate + (1 - options.warmup_rate) * share_done / options.warmup_share
         match options.lr_scheduler:
             case "reduceonplateau" | "fixed":
                 return options.lr_scheduler_decay**self._reductions

@@ -18,6 +18,7 @@ from causerie.scoring.selection import (
     ROUGE,
     TOTAL,
     WEIGHTED,
+    WORD_PERPLEXITY,
     select_metrics,
 )
 from causerie.scoring.word_vectors import FITTED
@@ -79,7 +80,7 @@ class Scorer:
 
     @cached_property
     def _curriculum_metrics(self) -> CurriculumMetrics | None:
-        names = self.optional - _OVERLAP
+        names = self.optional - _OVERLAP - {WORD_PERPLEXITY}
         if self._needy and (absence := self._training.absence):
             self.check()
             names -= self._needy

@@ -11,6 +11,7 @@ ALWAYS_ON = (
 )
 """Reported whenever the agent's replies allow, whatever `--metrics` says."""
 
+WORD_PERPLEXITY = "word_ppl"
 BLEU = ("bleu-1", "bleu-2", "bleu-3", "bleu-4")
 ROUGE = ("rouge_1", "rouge_2", "rouge_L")
 DISTINCT = ("interdistinct-1", "interdistinct-2", "intradistinct-1", "intradistinct-2")
@@ -50,7 +51,7 @@ GROUPS = {
     "embed": _EMBED,
     "entropy": _ENTROPY,
     "curriculum": ("bleu-4", *_CURRICULUM),
-    "all": (*BLEU, *ROUGE, *DISTINCT, *_CURRICULUM),
+    "all": (WORD_PERPLEXITY, *BLEU, *ROUGE, *DISTINCT, *_CURRICULUM),
 }
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from causerie.core.batch import Batch, Column, Replies
 from causerie.core.errors import UserError
-from causerie.core.metrics import Metric, MetricBag, Report, Sum, aggregate, as_metric
+from causerie.core.metrics import Metric, MetricBag, Perplexity, Report, Sum, aggregate, as_metric
 from causerie.core.notices import say_once
 from causerie.core.stateful import State
-from causerie.scoring.selection import TOTAL, names_total
+from causerie.scoring.selection import TOTAL, WORD_PERPLEXITY, names_total
 from causerie.scoring.total import total_metrics
 from causerie.teachers.task import Task
 
@@ -41,7 +41,10 @@ class Markbook:
             for name, metric in (brought | own).items():
                 self._bags[row.task].add(name, metric)
             marks.append(own)
-        self._unread.append((np.array([row.task for row in batch.rows]), replies.columns))
+        columns = replies.columns
+        if WORD_PERPLEXITY in self._scorer.optional and "ltrunc" in columns and "ppl" in columns and not batch.training:
+            columns = {**columns, WORD_PERPLEXITY: _by_the_word(batch, columns)}
+        self._unread.append((np.array([row.task for row in batch.rows]), columns))
         if len(self._unread) >= _MOST_UNREAD:
             self._read_columns()
         return marks
@@ -86,3 +89,10 @@ class Markbook:
                 for bag, total, count in zip(self._bags, *sums, strict=True):
                     bag.add(name, kind(total, count))
         self._unread.clear()
+
+
+def _by_the_word(batch: Batch, columns: Mapping[str, Column]) -> Column:
+    """A label's end counts as a word. One that was cut is left out, since its loss is not that of all its words."""
+    words = np.array([len(message.answers[0].split()) + 1 if message.answers else 0 for message in batch.messages])
+    whole = ~np.array(columns["ltrunc"].totals.tolist())
+    return Column(np.array(columns["ppl"].totals.tolist()) * whole, words * whole, Perplexity)

@@ -2,7 +2,8 @@
 
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 from causerie.agents.agent import Agent
 from causerie.core.metrics import Report
@@ -22,6 +23,15 @@ log = logging.getLogger(__name__)
 _PROBE_EXAMPLES = 8
 
 
+class Trial(Protocol):
+    """Something to measure on held-out data besides the replies to its examples."""
+
+    @property
+    def metrics(self) -> Sequence[str]: ...
+
+    def run(self, teacher: Teacher, between_batches: Callable[[], None]) -> Report: ...
+
+
 class Evaluator:
     """Every evaluation starts from the same seed, and leaves the training's random state as it was."""
 
@@ -36,7 +46,9 @@ class Evaluator:
         randomness: GlobalRandomness,
         stop_signal: StopSignal,
         display_examples: bool,
+        trial: Trial | None = None,
     ) -> None:
+        self._trial = trial
         self._teachers = teachers
         self._agent = agent
         self._options = options
@@ -55,23 +67,29 @@ class Evaluator:
         teacher, options = self._teachers["valid"], self._options
         wanted = {"--validation-metric": options.metric, "--cutoff-metric-name": options.second_metric, **others}
         examples = _PROBE_EXAMPLES + max(int(corpus.labelled.argmax()) for corpus in teacher.corpora)
-        without_text = self._run(teacher, examples, wants_text=False)
+        of_trial = self._trial.metrics if self._trial else ()
+        without_text = [*self._run(teacher, examples, wants_text=False), *of_trial]
         default_metrics = teacher.task.marking.metrics == ("default",)
         if default_metrics and all(name in without_text for name in wanted.values() if name):
             self._validation_wants_text = self._display_examples
             return
-        reported = self._run(teacher, examples)
+        reported = [*self._run(teacher, examples), *of_trial]
         for flag, name in wanted.items():
             if name:
                 require_metric(flag, name, reported)
 
     def validate(self, split: str) -> Report:
         teacher = self._teachers[split]
-        return self._run(teacher, self._cap(teacher), self._displays(), wants_text=self._validation_wants_text)
+        report = self._run(teacher, self._cap(teacher), self._displays(), wants_text=self._validation_wants_text)
+        return report | self._try(teacher)
 
     def final(self, teacher: Teacher, *watchers: Watcher) -> Report:
         limit = self._cap(teacher) if self._options.short_final_eval else None
-        return self._run(teacher, limit, [*watchers, *self._displays()])
+        return self._run(teacher, limit, [*watchers, *self._displays()]) | self._try(teacher)
+
+    def _try(self, teacher: Teacher) -> Report:
+        with self._randomness.set_aside(self._seed):
+            return self._trial.run(teacher, self._stop_signal.check) if self._trial else {}
 
     def _cap(self, teacher: Teacher) -> int | None:
         most = self._options.max_examples

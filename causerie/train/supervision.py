@@ -25,12 +25,16 @@ def supervised_world(
     teacher.follow(_plan(teacher, agent, batches, seed), endless=True)
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
+    return SupervisedWorld(teacher, agent, updater_for(agent, optimizer, limits), batches.update_frequency)
+
+
+def updater_for(agent: TrainableAgent, optimizer: OptimizerOptions, limits: Limits) -> Updater:
     schedule = optimizer.schedule.for_run(has_end=share_done(limits, Counters()) is not None)
-    optimizer = replace(optimizer, schedule=schedule)
     weights = sum(parameter.numel() for parameter in agent.network.parameters())
-    log.info("%s has %s weights, on %s.", agent.id, f"{weights:,}", agent.placement)
-    updater = Updater(agent.network, optimizer, agent.placement, head=agent.head_parameters())
-    return SupervisedWorld(teacher, agent, updater, batches.update_frequency)
+    trained = sum(parameter.numel() for parameter in agent.network.parameters() if parameter.requires_grad)
+    of_which = f", of which {trained:,} are trained" if trained < weights else ""
+    log.info("%s has %s weights%s, on %s.", agent.id, f"{weights:,}", of_which, agent.placement)
+    return Updater(agent.network, replace(optimizer, schedule=schedule), agent.placement, head=agent.head_parameters())
 
 
 def _plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> BatchPlan:

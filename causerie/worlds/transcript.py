@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -59,7 +59,15 @@ class OutfileOptions(TranscriptOptions):
 class Transcript:
     """Each episode is written out as it ends."""
 
-    def __init__(self, path: str, flag: str, options: TranscriptOptions, run_options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        path: str,
+        flag: str,
+        options: TranscriptOptions,
+        run_options: Mapping[str, Any],
+        *,
+        self_chat: bool = False,
+    ) -> None:
         """Checks the path, but leaves any file there alone until there is something to write."""
         self.path = prepare_output(path, flag)
         if options.save_format == "conversations" and not self.path.suffix:
@@ -67,7 +75,12 @@ class Transcript:
         if options.save_format == "conversations" and self.path.suffix == ".metadata":
             raise UserError(f"{flag} {path} would be overwritten by its own metadata. End the name with .jsonl.")
         self._options = options
-        self._metadata = {"date": str(datetime.now()), "opt": dict(run_options), "self_chat": False, "version": "0.1"}
+        self._metadata = {
+            "date": str(datetime.now()),
+            "opt": dict(run_options),
+            "self_chat": self_chat,
+            "version": "0.1",
+        }
         self._speakers: dict[str, None] = {}
         self._episode: list[Exchange] = []
         self._started = False
@@ -87,10 +100,13 @@ class Transcript:
         if exchange.message.episode_done:
             self.end_episode()
 
-    def end_episode(self) -> None:
+    def end_episode(self, context: Sequence[Message] = ()) -> None:
+        """`context` is what the speakers were told beforehand. ParlAI text has no place for it."""
         if not self._episode:
             return
-        lines = self._as_conversation() if self._options.save_format == "conversations" else self._as_parlai_text()
+        lines = (
+            self._as_conversation(context) if self._options.save_format == "conversations" else self._as_parlai_text()
+        )
         with open(self.path, "a" if self._started else "w", encoding="utf-8", newline="\n") as file:
             file.writelines(f"{line}\n" for line in lines)
         self._episode, self._started = [], True
@@ -101,12 +117,16 @@ class Transcript:
         if self._started and self._options.save_format == "conversations":
             write_json(self.path.with_suffix(".metadata"), {**self._metadata, "speakers": list(self._speakers)})
 
-    def _as_conversation(self) -> list[str]:
+    def _as_conversation(self, context: Sequence[Message]) -> list[str]:
         dialog = [
             [self._kept(message.replace(task=task, example_id=row)), self._kept(reply)]
             for task, row, message, reply in self._episode
         ]
-        conversation = {"dialog": dialog, "context": [], "metadata_path": str(self.path.with_suffix(".metadata"))}
+        conversation = {
+            "dialog": dialog,
+            "context": list(map(dict, context)),
+            "metadata_path": str(self.path.with_suffix(".metadata")),
+        }
         return [json.dumps(conversation, ensure_ascii=False, default=_plain)]
 
     def _as_parlai_text(self) -> list[str]:

@@ -14,7 +14,7 @@ from causerie.core.batch import Row
 from causerie.data.corpus_builder import build_corpus
 from causerie.data.history import HistoryOptions
 from causerie.data.tokenizers.words import WordTokenizer
-from causerie.data.windows import WindowVectorizer
+from causerie.data.windows import TurnLayout, WindowVectorizer
 from causerie.models.options import DecoderShape
 from tests.support.runs import quick_options, trainstats
 
@@ -52,9 +52,9 @@ def agent_with(**history):
 
 def test_only_replies_and_their_end_tokens_are_trained():
     corpus = build_corpus("chat", [{"pinned": "P", "text": "a", "labels": ["b c"]}, {"text": "d", "labels": ["e"]}])
-    vectorizer = WindowVectorizer(TOKENIZER, HistoryOptions())
+    vectorizer = WindowVectorizer(TurnLayout(TOKENIZER, HistoryOptions()))
     examples = vectorizer.examples(batch_of(corpus, [0, 1]))
-    (sequence,), places = vectorizer.passes(examples)
+    (sequence,), places, *_ = vectorizer.passes(examples)
     assert TOKENIZER.decode(sequence) == "P __end__ a __start__ b c __end__ d __start__ e"
     assert places.tolist() == [3, 4, 5, 8, 9]
     assert [TOKENIZER.decode(example.label) for example in examples] == ["b c __end__", "e __end__"]
@@ -75,8 +75,8 @@ def test_one_pass_has_the_losses_and_the_gradient_of_a_pass_for_each_turn(histor
 
     plain = []
     for example in separate.vectorizer.examples(batch_of(corpus, rows, training=True)):
-        network, label = separate.network, separate._pack([example.label])
-        states = network.decode(network.encode(separate._pack([example.context])), label)
+        network, label = separate.network, separate.reader.pack([example.label])
+        states = network.decode(network.encode(separate.reader.pack([example.context])), label)
         plain.append(network.head.plain_cross_entropy(states, label.tokens).total)
     sum(plain).backward()
     torch.testing.assert_close(loss.replies.columns["loss"].totals, torch.stack(plain).detach())
@@ -87,7 +87,7 @@ def test_one_pass_has_the_losses_and_the_gradient_of_a_pass_for_each_turn(histor
 @given(st.integers(0, 1000), st.integers(8, 60), st.sampled_from([None, 4]))
 def test_windows_train_each_reply_once_with_the_persona_and_the_context_of_a_chat(seed, limit, history_size):
     corpus = conversations(seed)
-    vectorizer = WindowVectorizer(TOKENIZER, HistoryOptions(text_truncate=limit, history_size=history_size))
+    vectorizer = WindowVectorizer(TurnLayout(TOKENIZER, HistoryOptions(text_truncate=limit, history_size=history_size)))
     packing = vectorizer.packing(corpus, True)
     assert packing.groups.values.tolist() == corpus.labelled.nonzero()[0].tolist()
     for group in range(len(packing.groups)):
@@ -106,9 +106,8 @@ def test_windows_train_each_reply_once_with_the_persona_and_the_context_of_a_cha
 
 def test_a_long_conversation_is_read_less_than_twice():
     corpus = conversations(2, turns=[400])
-    whole, windowed = (
-        WindowVectorizer(TOKENIZER, HistoryOptions(text_truncate=limit)).packing(corpus, True) for limit in (None, 128)
-    )
+    layouts = (TurnLayout(TOKENIZER, HistoryOptions(text_truncate=limit)) for limit in (None, 128))
+    whole, windowed = (WindowVectorizer(layout).packing(corpus, True) for layout in layouts)
     assert len(whole.groups) == 1 < len(windowed.groups)
     assert windowed.tokens.sum() < 1.6 * whole.tokens.sum()
 
@@ -118,7 +117,7 @@ def test_a_chat_reads_only_what_is_new_and_says_what_it_would_without_its_cache(
     read, extend = [], cached.network.extend
     cached.network.extend = lambda prefix, more: read.append(len(more.tokens)) or extend(prefix, more)
     for turn in range(20):
-        afresh._last_read = None
+        afresh.reader.forget()
         for agent in (cached, afresh):
             agent.observe(Message(text=f"{WORDS[turn % 7]} a", pinned=None if turn else "P Q"))
         (ours, our_score), (theirs, their_score) = (agent.act()["beam_texts"][0] for agent in (cached, afresh))

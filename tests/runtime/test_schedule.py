@@ -16,6 +16,7 @@ def schedule_of(name, **flags):
         ("none", {}, [1, 1, 1, 1]),
         ("none", {"warmup_updates": 4, "warmup_rate": 0.2}, [0.2, 0.4, 0.6, 0.8, 1, 1]),
         ("linear", {}, [1, 0.75, 0.5, 0.25]),
+        ("linear", {"warmup_share": 0.5, "warmup_rate": 0}, [0, 0.5, 1, 0.5]),
         ("linear", {"warmup_updates": 2, "warmup_rate": 0}, [0, 0.5, 1, 0.75, 0.5, 0.25]),
         ("cosine", {}, [1, 0.8660, 0.5]),
         ("invsqrt", {"warmup_updates": 2, "warmup_rate": 0}, [0, 0.5, 1, 0.8165, 0.7071, 0.6325]),

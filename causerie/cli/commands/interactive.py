@@ -38,9 +38,7 @@ class Interactive(ModelCommand):
 
     def run(self) -> None:
         options, transcript = self.options, None
-        self.require_generation()
-        if self.settings.values.get("rank_candidates"):
-            raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
+        self.require_chat()
         if options.tasks.task is None:
             self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
         self.refuse_idle(WindowOptions(), "in a chat, which takes only personas from its task. Drop it.")

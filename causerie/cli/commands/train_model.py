@@ -4,11 +4,12 @@ import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from causerie.cli.command import GeneralOptions
 from causerie.cli.curriculum_options import check_curriculum, curriculum_defaults
 from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
+from causerie.cli.selfplay_options import check_selfplay, selfplay_defaults
 from causerie.core.errors import UserError
 from causerie.core.flag import Scope
 from causerie.core.metrics import Report
@@ -18,6 +19,7 @@ from causerie.runtime.options import OptimizerOptions
 from causerie.teachers.curriculum.options import CurriculumOptions
 from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
 from causerie.train.options import BatchOptions, LoopOptions
+from causerie.worlds.selfplay.options import SelfPlayOptions
 from causerie.worlds.transcript import TranscriptOptions
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,9 @@ log = logging.getLogger(__name__)
 class TrainModelOptions(RunOptions):
     """Training"""
 
+    world: Literal["supervised", "selfplay"] = option(
+        "supervised", help="Learn from a task's labels, or from rewards for conversations with a partner."
+    )
     init_model: str | None = option(
         None, "-im", scope=Scope.COMMAND, help="Start from this model's weights, architecture and dictionary."
     )
@@ -42,6 +47,7 @@ class TrainModelOptions(RunOptions):
     tasks: TaskOptions = TaskOptions()
     mix: MixOptions = MixOptions()
     curriculum: CurriculumOptions = CurriculumOptions()
+    selfplay: SelfPlayOptions = SelfPlayOptions()
     batches: BatchOptions = BatchOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
     loop: LoopOptions = LoopOptions()
@@ -78,6 +84,7 @@ class TrainModel(ModelCommand):
         from causerie.agents.trainable import TrainableAgent
 
         super().resolve()
+        check_selfplay(self)
         check_curriculum(self)
         if not issubclass(self.agent_class, TrainableAgent):
             for flag in all_flags(OptimizerOptions()):
@@ -99,7 +106,8 @@ class TrainModel(ModelCommand):
         return {"model": self.model_name} | saved | settings.chosen_values(self._derived)
 
     def _suggest(self, settings: Settings) -> None:
-        settings.suggest(self.agent_class.training_defaults)
+        is_selfplay = self.peek()["world"] == "selfplay"
+        settings.suggest(selfplay_defaults(self) if is_selfplay else self.agent_class.training_defaults)
         self._derived = curriculum_defaults(self.peek(self.agent_class.options), settings)
         settings.suggest(self._derived)
         super()._suggest(settings)

@@ -63,7 +63,7 @@ class VerifyData(ModelCommand):
             raise UserError(f"--model {self.model_name} reads no tokens, so there are none to count. Drop the flag.")
         idle = "in verify_data, which writes no replies. Drop it."
         self.refuse_idle(DecodingOptions(), idle)
-        self.refuse_idle(self.agent_class.options, idle, "skip_generation", "rank_candidates")
+        self.refuse_idle(self.agent_class.options, idle, "skip_generation", "rank_candidates", "rank_by")
         if (path := self.settings.values.get("dict_file")) and not os.path.exists(path):
             raise UserError(f"--dict-file {path} does not exist, and verify_data writes none. Run build_dict first.")
 
@@ -133,7 +133,7 @@ class VerifyData(ModelCommand):
                 raise UserError(f"--dict-include-{split} needs the {split} data, which is not read here. Drop it.")
             return [*corpora[split], *(corpora.get(_WHOLE, ()) if split == "train" else ())]
 
-        agent = self.load_agent() if self.origin else self.agent_class.create(self.agent_options, corpora_of)
+        agent = self.load_agent(corpora_of)
         assert isinstance(agent, GeneratorAgent)
         return agent
 

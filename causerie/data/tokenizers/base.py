@@ -4,10 +4,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from causerie.core.fingerprint import fingerprint
-from causerie.core.reserved import UNKNOWN
+from causerie.core.reserved import END, UNKNOWN
 from causerie.core.stateful import State
 
 RESERVED = {"__null__": 1000000003, "__start__": 1000000002, "__end__": 1000000001, "__unk__": 1000000000}
@@ -17,11 +17,34 @@ PADDING_PREFIX = "__FP16_PAD_"
 """Starts the tokens with which ParlAI rounds up the size of a vocabulary."""
 
 
+class Codec(Protocol):
+    """What is asked of any tokenizer: one of ours, or a pretrained model's."""
+
+    end: int
+    unknown: int
+    ids: dict[str, int]
+
+    @property
+    def tokens(self) -> list[str]: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def __len__(self) -> int: ...
+
+    def tokenize(self, text: str) -> list[str]: ...
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def decode(self, ids: Iterable[int]) -> str: ...
+
+
 class Tokenizer(ABC):
     """Immutable. `state_dict` gives the constructor's arguments, which travel with a model's weights."""
 
     enough_examples: ClassVar[int | None] = None
     """How many examples of a task to train on, where more would change little."""
+    end, unknown = END, UNKNOWN
 
     def __init__(
         self,

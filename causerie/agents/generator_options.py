@@ -1,0 +1,49 @@
+"""The options that all generators share."""
+
+from typing import Literal
+
+from causerie.core.flag import Scope
+from causerie.core.options import RunOptions, option
+from causerie.data.history import HistoryOptions
+from causerie.models.options import DecodingOptions
+from causerie.runtime.options import DeviceOptions
+
+
+class ObjectiveOptions(RunOptions):
+    """What a generator learns"""
+
+    next_utterance_weight: float = option(
+        0.0,
+        minimum=0,
+        below=1,
+        scope=Scope.MODEL,
+        training_only=True,
+        help="The share of the loss that goes to a head that tells the true reply from a wrong one.",
+    )
+    label_smoothing: float = option(
+        0.0,
+        "--label-smoothing",
+        "--smoothing",
+        minimum=0,
+        below=1,
+        training_only=True,
+        help="The share of each target that is spread over the other tokens. Reported losses are unsmoothed.",
+    )
+
+
+class GeneratorOptions(RunOptions):
+    """Replies"""
+
+    skip_generation: bool | None = option(
+        None, help="Measure the loss without writing replies. Default: only in validations that need no text."
+    )
+    rank_candidates: bool = option(False, "-rc", help="Rank each example's candidates.")
+    rank_by: Literal["auto", "loss"] = option(
+        "auto",
+        needs=("rank_candidates", None),
+        help="auto takes the next-utterance head if there is one, and otherwise the mean token loss.",
+    )
+    objective: ObjectiveOptions = ObjectiveOptions()
+    decoding: DecodingOptions = DecodingOptions()
+    history: HistoryOptions = HistoryOptions()
+    device: DeviceOptions = DeviceOptions()

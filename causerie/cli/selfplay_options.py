@@ -1,0 +1,63 @@
+"""How `--world selfplay` bears on the other options of a training run."""
+
+from typing import TYPE_CHECKING, Any
+
+from causerie.core.errors import UserError
+from causerie.train.options import BatchOptions
+from causerie.worlds.selfplay.options import SelfPlayOptions
+
+if TYPE_CHECKING:
+    from causerie.cli.commands.train_model import TrainModel
+
+_DEFAULTS = {
+    "batchsize": 6,
+    "optimizer": "adamw",
+    "weight_decay": 0.01,
+    "decay_vectors": False,
+    "lr_scheduler": "none",
+    "validation_metric": "reward",
+    "validation_every_n_steps": 100,
+    "validation_every_n_epochs": -1,
+    "validation_min_steps": -1,
+    "log_every_n_steps": 10,
+}
+# Those of a model's own defaults that have to do with its size, and not with learning from labels.
+_KEPT = ("eval_batchsize", "save_every_n_secs")
+
+
+def selfplay_defaults(command: "TrainModel") -> dict[str, Any]:
+    from causerie.agents.generator import GeneratorAgent
+    from causerie.agents.latent import LatentAgent
+
+    learner = command.agent_class
+    if not (command.origin or command.peek(learner.options).get("hf_model")):
+        raise UserError("--world selfplay improves a model that can already talk. Give its file with --init-model.")
+    if not issubclass(learner, GeneratorAgent):
+        raise UserError(f"--world selfplay trains a generator, and {command.model_name} is none.")
+    if issubclass(learner, LatentAgent):
+        raise UserError(
+            f"--world selfplay needs the probability of each reply, which {command.model_name} can only estimate. "
+            "It can be the --partner-model-file of another model."
+        )
+    kept = {key: value for key, value in learner.training_defaults.items() if key in _KEPT}
+    return kept | _DEFAULTS | {"learningrate": learner.selfplay_rate}
+
+
+def check_selfplay(command: "TrainModel") -> None:
+    options, origin = command.options, command.origin
+    if origin and origin.resumes and origin.saved.run and (before := origin.saved.options["world"]) != options.world:
+        raise UserError(
+            f"--world is {options.world} here but {before} in {origin.path}, and a run's world cannot change. "
+            f"Give a new --model-file, and --init-model {options.model.model_file}."
+        )
+    if options.world != "selfplay":
+        command.refuse_idle(SelfPlayOptions(), "without --world selfplay. Give both, or neither.")
+        return
+    if options.curriculum.difficulty.names:
+        raise UserError("--curriculum orders labelled examples, and --world selfplay draws conversations. Drop one.")
+    reason = "in self-play, where --batchsize counts the rollouts of one opening. Drop it."
+    command.refuse_idle(BatchOptions(), reason, "batch_tokens", "dynamic_batching")
+    if (options.batches.batch_size or 0) < 2:
+        raise UserError("--batchsize must be at least 2 in self-play: each rollout is judged against the others.")
+    if command.settings.values["use_reply"] == "model":
+        raise UserError("--use-reply model does nothing in self-play, where a seat's turns are its own. Drop it.")

@@ -1,0 +1,66 @@
+"""A pretrained model's own tokenizer, for texts that are put together piece by piece."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import tokenizers
+
+from causerie.core.errors import UserError
+from causerie.core.fingerprint import fingerprint
+
+
+class PretrainedTokenizer:
+    def __init__(self, loaded: Any, name: str, ending: str) -> None:
+        """`loaded` is a tokenizer of transformers. The first token of `ending` ends a reply."""
+        if not loaded.is_fast:
+            raise UserError(f"--hf-model {name} has no tokenizer.json. Convert its tokenizer, or choose another model.")
+        self._rules = loaded.backend_tokenizer.to_str()
+        self._for_text, self._for_markup = (tokenizers.Tokenizer.from_str(self._rules) for _ in range(2))
+        for backend in (self._for_text, self._for_markup):
+            backend.no_padding()
+            backend.no_truncation()
+        # Whoever types the spelling of a special token must not end a turn with it.
+        self._for_text.encode_special_tokens = True
+        self._keeps_newlines = "\n" in self._for_text.decode(_ids(self._for_text, "a\nb"))
+        self._newline = _ids(self._for_text, "\n")
+        self.ids: dict[str, int] = self._for_text.get_vocab()
+        self.end = self.markup(ending)[0]
+        # GPT-2 calls its end token unknown too, though it can spell any text.
+        self.unknown = -1 if loaded.unk_token_id in (None, self.end) else loaded.unk_token_id
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return [self._for_text.id_to_token(number) or "" for number in range(max(self.ids.values()) + 1)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self._rules, self.end)
+
+    def tokenize(self, text: str) -> list[str]:
+        return self._for_text.encode(text, add_special_tokens=False).tokens
+
+    def encode(self, text: str) -> list[int]:
+        return self._continue(self._for_text, text)
+
+    def markup(self, text: str, *, opens: bool = False) -> list[int]:
+        """The same for a piece of a chat template, in which special tokens count."""
+        return _ids(self._for_markup, text) if opens else self._continue(self._for_markup, text)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return self._for_text.decode(list(ids)).removeprefix(" ")
+
+    def _continue(self, backend: tokenizers.Tokenizer, text: str) -> list[int]:
+        """SentencePiece puts a space before a text that stands alone, so this one is made to follow a newline."""
+        if self._keeps_newlines:
+            ids = _ids(backend, f"\n{text}")
+            if ids[: len(self._newline)] == self._newline:
+                return ids[len(self._newline) :]
+        return _ids(backend, text)
+
+
+def _ids(backend: tokenizers.Tokenizer, text: str) -> list[int]:
+    return backend.encode(text, add_special_tokens=False).ids

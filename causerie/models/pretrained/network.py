@@ -1,0 +1,66 @@
+"""What causal and encoder-decoder models share: their states are taken before the output layer, which is ours."""
+
+import copy
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from causerie.core.errors import UserError
+from causerie.models.head import Head
+from causerie.models.network import GeneratorNetwork, Memory
+
+
+class PretrainedNetwork(GeneratorNetwork[Memory]):
+    def __init__(self, model: Any, start: int, end: int) -> None:
+        super().__init__()
+        self.model = model.train()
+        self.start, self.end, self.unspoken = start, end, (end,)
+        parameters = inspect.signature(model.forward).parameters
+        self._cache_keyword = next(
+            (name for name in ("cache", "cache_params") if name in parameters), "past_key_values"
+        )
+        config = model.config.get_text_config(decoder=True)
+        self._logit_scale = (getattr(config, "logit_scale", 1) or 1) / (getattr(config, "logits_scaling", 1) or 1)
+
+    @property
+    def head(self) -> Head:
+        layer, added = self.model.get_output_embeddings(), getattr(self.model, "final_logits_bias", None)
+        return Head(layer.weight, layer.bias if added is None else added[0], banned=None)
+
+    def states(self, cache: Any = None, **inputs: Any) -> Tensor:
+        """(batch, time, hidden): what the model gives its output layer. A `cache` is brought up to date."""
+        found = []
+
+        def intercept(layer: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+            found.append(arguments[0])
+            return arguments[0][:, :0]
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(intercept):
+            self.model(**inputs, **{self._cache_keyword: cache}, use_cache=cache is not None)
+        return found[0] if self._logit_scale == 1 else found[0] * self._logit_scale
+
+    def check_logits(self, as_given: str) -> None:
+        """Some models do more to their logits than to multiply and add."""
+        tokens = torch.tensor([[self.start, self.end]], device=self.head.weight.device)
+        inputs = {"input_ids": tokens} | ({"decoder_input_ids": tokens} if self.model.config.is_encoder_decoder else {})
+        with torch.no_grad():
+            self.eval()
+            theirs, ours = self.model(**inputs).logits[0], self.head.logits(self.states(**inputs)[0])
+            self.train()
+        if ours.shape != theirs.shape or not torch.allclose(ours, theirs, rtol=1e-4, atol=1e-3):
+            raise UserError(f"{as_given} reshapes its logits, which is not supported. Choose another model.")
+
+
+def selected(cache: Any, rows: Tensor) -> Any:
+    """A new cache with these rows. transformers selects in place, so all but the tensors is copied first."""
+    tensors = {id(tensor): tensor for tensor in _tensors_in(cache)}
+    twin = copy.deepcopy(cache, tensors)
+    twin.reorder_cache(rows)
+    return twin
+
+
+def _tensors_in(cache: Any) -> list[Tensor]:
+    held = (value for layer in cache.layers for value in vars(layer).values())
+    return [value for value in held if isinstance(value, Tensor)]

@@ -1,0 +1,26 @@
+# Stage 3 of persona self-play (Liu et al., 2020), as in the authors' code. Add --init-model and --receiver-file.
+world: selfplay
+reward: style=0.5,coherence=0.1,persona=0.5,repetition=0.1
+persona_discount: 0.5
+batchsize: 6
+max_turn: 3
+rollout_temperature: 0.7
+rollout_topk: 20
+rollout_block_ngram: 2
+supervised_share: 0.1
+supervised_learningrate: 1.0e-4
+kl_weight: 0
+optimizer: adamw
+learningrate: 1.0e-6
+lr_scheduler: none
+weight_decay: 0.01
+gradient_clip: 1.0
+max_train_steps: 2000
+validation_every_n_secs: 3600
+validation_metric: f1
+validation_patience: 10
+log_every_n_secs: 30
+log_every_n_steps: -1
+beam_size: 2
+beam_mean_score: true
+beam_block_ngram: 2

@@ -1,0 +1,23 @@
+# Stage 1 of persona self-play (Liu et al., 2020), as in the authors' code. Add --hf-model.
+model: hf/causal
+text_truncate: 256
+label_truncate: 32
+next_utterance_weight: 0.4
+label_smoothing: 0.05
+shuffle_persona: true
+batchsize: 10
+optimizer: adamw
+learningrate: 6.25e-5
+head_learningrate: 1.0e-4
+weight_decay: 0.01
+decay_vectors: false
+gradient_clip: 1.0
+lr_scheduler: linear
+warmup_share: 0.002
+num_epochs: 4
+validation_every_n_secs: 3600
+validation_metric: ppl
+validation_patience: 10
+beam_size: 2
+beam_mean_score: true
+beam_block_ngram: 2

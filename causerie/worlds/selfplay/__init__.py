@@ -1,0 +1,1 @@
+"""Learning from rewards for conversations with a frozen partner."""

@@ -1,0 +1,111 @@
+"""The options of self-play, free of torch so that they are checked at once."""
+
+import math
+from collections.abc import Sequence
+
+from causerie.core.errors import UserError, did_you_mean
+from causerie.core.options import RunOptions, option
+from causerie.models.options import DecodingOptions
+
+PUBLISHED_WEIGHTS = {"style": 0.5, "coherence": 0.1, "persona": 0.5, "repetition": 0.1}
+
+
+def parse_rewards(given: Sequence[str]) -> dict[str, float]:
+    """Weights by name, from `style=0.5`, `style:0.5` or `style`, which weighs 1."""
+    weights: dict[str, float] = {}
+    for item in given:
+        name, weight = item, 1.0
+        cut = max(item.rfind("="), item.rfind(":"))
+        if cut > 0 and (item[cut] == "=" or not item[cut + 1 :].isidentifier()):
+            name, weight = item[:cut].strip(), _number(item, item[cut + 1 :])
+        if name not in PUBLISHED_WEIGHTS and ":" not in name:
+            raise UserError(
+                f"--reward: there is no reward {name!r}.{did_you_mean(name, PUBLISHED_WEIGHTS)} "
+                f"Choose from {', '.join(PUBLISHED_WEIGHTS)}, or give your own as module:function."
+            )
+        if report_key(name) in map(report_key, weights) or report_key(name) in _RESERVED:
+            raise UserError(f"--reward would report two things as {report_key(name)}. Drop or rename {name}.")
+        weights[name] = weight
+    return weights
+
+
+def report_key(name: str) -> str:
+    return f"reward_{name.rpartition(':')[2]}"
+
+
+_RESERVED = ("reward_var", "reward_gain", "reward_gain_low", "reward_gain_high")
+
+
+def _number(item: str, text: str) -> float:
+    try:
+        weight = float(text)
+    except ValueError:
+        weight = math.nan
+    if not math.isfinite(weight):
+        raise UserError(f"--reward {item}: {text!r} is not a weight. Write, for example, style=0.5,persona=0.5.")
+    return weight
+
+
+class RewardOptions(RunOptions):
+    """Self-play: rewards"""
+
+    reward: tuple[str, ...] = option(
+        (),
+        help="Weighted rewards, as in style=0.5,my_module:function=1. Built in: style, coherence, persona and "
+        "repetition. Default: those of the four that the models allow, at 0.5, 0.1, 0.5 and 0.1.",
+    )
+    receiver_file: str | None = option(None, help="A trained receiver, for the persona and repetition rewards.")
+    style_model: str | None = option(
+        None,
+        help="The Hugging Face language model that judges style. Default: the --hf-model of a causal transmitter, "
+        "or else the transmitter as it began.",
+    )
+    persona_discount: float = option(
+        0.5, "--persona-discount", "--gamma", minimum=0, maximum=1, help="Discount of later utterances' relevance."
+    )
+
+    def check(self) -> None:
+        parse_rewards(self.reward)
+
+
+class RolloutOptions(RunOptions):
+    """Self-play: conversations"""
+
+    partner_model_file: str | None = option(None, "-pmf", help="The partner. Default: the transmitter as it began.")
+    max_turn: int = option(3, minimum=1, help="Rounds in a conversation. Those after the third are added gradually.")
+    temperature: float = option(0.7, "--rollout-temperature", above=0, help="Divides the learner's logits.")
+    topk: int = option(20, "--rollout-topk", minimum=2, help="The learner samples among this many likeliest tokens.")
+    block_ngram: int | None = option(
+        2, "--rollout-block-ngram", limit=True, help="Neither seat repeats an n-gram of this size within a reply."
+    )
+    validation_chats: int = option(64, minimum=2, help="Held-out conversations whose reward a validation reports.")
+
+    @property
+    def learner_decoding(self) -> DecodingOptions:
+        return DecodingOptions(
+            inference="topk", topk=self.topk, temperature=self.temperature, block_ngram=self.block_ngram
+        )
+
+    @property
+    def partner_decoding(self) -> DecodingOptions:
+        return DecodingOptions(block_ngram=self.block_ngram)
+
+
+class SelfPlayOptions(RunOptions):
+    """Self-play"""
+
+    supervised_share: float = option(
+        0.1, minimum=0, below=1, help="The probability that an episode trains on real dialogs."
+    )
+    supervised_learning_rate: float | None = option(
+        None,
+        "--supervised-learningrate",
+        above=0,
+        needs=("supervised_share", None),
+        help="Such an episode then makes a plain SGD step at this rate for each turn, in place of one usual update.",
+    )
+    kl_weight: float = option(
+        0.0, minimum=0, help="Penalty on a reply's mean token log-ratio against the transmitter as it began."
+    )
+    rollouts: RolloutOptions = RolloutOptions()
+    rewards: RewardOptions = RewardOptions()

@@ -1,0 +1,54 @@
+"""The reward on held-out starters, beside what the transmitter earned there before self-play."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from causerie.agents.generator import GeneratorAgent
+from causerie.core.fingerprint import derive_seed
+from causerie.core.metrics import Report
+from causerie.scoring.bootstrap import mean_interval
+from causerie.teachers.teacher import Teacher
+from causerie.worlds.conversation import Chat, Starters
+from causerie.worlds.selfplay.world import Cast, opening
+
+_CHATS_AT_ONCE = 32
+
+Played = tuple[list[Chat], dict[str, np.ndarray]]
+
+
+class RewardTrial:
+    """Every trial has the same openings and random numbers, and the scale that the starting model's chats set."""
+
+    def __init__(self, cast: Cast, seed: int) -> None:
+        self._cast = cast
+        self._seed = derive_seed(seed, "trial")
+        self._before: dict[Teacher, Played] = {}
+
+    @property
+    def metrics(self) -> list[str]:
+        return ["reward", *self._cast.rewards.weighted, "reward_gain", "reward_gain_low", "reward_gain_high"]
+
+    def run(self, teacher: Teacher, between_batches: Callable[[], None]) -> Report:
+        cast = self._cast
+        if teacher not in self._before:
+            self._before[teacher] = self._play(cast.start, teacher, between_batches)
+        scale = self._before[teacher][1]
+        before = cast.rewards.pay(*self._before[teacher], scale)
+        now = cast.rewards.pay(*self._play(cast.learner, teacher, between_batches), scale)
+        gains = (now.total - before.total).mean(1)
+        means = (float(values.mean()) for values in (now.total, *now.parts.values(), gains))
+        return dict(zip(self.metrics, (*means, *mean_interval(gains)), strict=True))
+
+    def _play(self, speaker: GeneratorAgent, teacher: Teacher, between_batches: Callable[[], None]) -> Played:
+        cast, options = self._cast, self._cast.options.rollouts
+        starters = Starters(teacher.corpora, teacher.weights)
+        openings = [opening(starters, derive_seed(self._seed, number)) for number in range(options.validation_chats)]
+        chats, measured = [], []
+        for first in range(0, len(openings), _CHATS_AT_ONCE):
+            between_batches()
+            seed = derive_seed(self._seed, "batch", first)
+            played = cast.play(speaker, openings[first : first + _CHATS_AT_ONCE], options.max_turn, seed)
+            chats += played
+            measured.append(cast.rewards.measure(played))
+        return chats, {key: np.concatenate([part[key] for part in measured]) for key in measured[0]}

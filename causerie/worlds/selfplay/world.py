@@ -1,0 +1,174 @@
+"""Policy-gradient learning from conversations, with episodes on real dialogs mixed in."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causerie.agents.agent import BatchAgent
+from causerie.agents.generator import GeneratorAgent
+from causerie.core.batch import Batch
+from causerie.core.fingerprint import derive_seed
+from causerie.core.metrics import Mean, MetricBag, Report
+from causerie.core.stateful import State, Stateful, load_parts, save_parts, unpack
+from causerie.runtime.updater import Updater
+from causerie.teachers.teacher import Teacher
+from causerie.worlds.conversation import Chat, Starters, converse
+from causerie.worlds.display import format_pairs
+from causerie.worlds.policy_gradient import group_advantages, policy_gradient_loss
+from causerie.worlds.selfplay.options import SelfPlayOptions
+from causerie.worlds.selfplay.rewards import LEARNER, PARTNER, Payment, Rewards
+from causerie.worlds.world import Progress, World
+
+# Beyond this many rounds, another is added each time that so many more have been played.
+_FIRST_ROUNDS, _ROUNDS_TO_GROW = 3, 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cast:
+    learner: GeneratorAgent
+    start: GeneratorAgent
+    """The learner as it was when self-play began. It is never trained."""
+    partner: BatchAgent
+    rewards: Rewards
+    options: SelfPlayOptions
+
+    def play(self, speaker: GeneratorAgent, openings: Sequence[Chat], rounds: int, seed: int) -> list[Chat]:
+        """`speaker` takes the learner's seat."""
+        seats = (self.partner, speaker.speaking_by(self.options.rollouts.learner_decoding))
+        return converse(seats, openings, 1 + 2 * rounds, seed)
+
+
+def opening(starters: Starters, seed: int) -> Chat:
+    partners, learners = starters.draw(seed)
+    return Chat.between(partners.persona, learners.persona, partners.opener)
+
+
+class SelfPlayWorld(World):
+    """Every draw is a function of the seed and of the number of parleys, so there is no generator to save."""
+
+    def __init__(
+        self,
+        cast: Cast,
+        teacher: Teacher,
+        updater: Updater,
+        supervised_updater: Updater | None,
+        *,
+        rollouts: int,
+        starts: int,
+        seed: int,
+    ) -> None:
+        """An update plays `rollouts` chats from each of `starts` openings. `teacher` serves whole episodes."""
+        self._cast = cast
+        self._teacher = teacher
+        self._starters = Starters(teacher.corpora, teacher.weights)
+        self._updater = updater
+        self._supervised_updater = supervised_updater
+        self._rollouts, self._starts, self._seed = rollouts, starts, seed
+        self._parleys = self._episodes = self._rounds_played = 0
+        self._metrics = MetricBag()
+        self._last: tuple[Chat, Payment] | None = None
+
+    @property
+    def epoch_size(self) -> int:
+        return len(self._starters)
+
+    def parley(self) -> Progress:
+        seed = derive_seed(self._seed, "selfplay", self._parleys)
+        self._parleys += 1
+        if random.Random(seed).random() < self._cast.options.supervised_share:
+            self._learn_from_real_dialogs()
+        else:
+            self._learn_from_rollouts(seed)
+        return Progress(examples=self._starts, batches=self._starts, updates=1)
+
+    def policy_loss(self, chats: Sequence[Chat]) -> Tensor:
+        """For rollouts of one opening."""
+        cast, views = self._cast, [chat.views[LEARNER] for chat in chats]
+        temperature, measured = cast.options.rollouts.temperature, cast.rewards.measure(chats)
+        payment = cast.rewards.pay(chats, measured, measured)
+        log_probabilities = cast.learner.log_probabilities(views, temperature).view(payment.total.shape)
+        returns, figures = payment.total, {"reward": payment.total, **payment.parts}
+        if cast.options.kl_weight:
+            with torch.no_grad():
+                ratios = log_probabilities - cast.start.log_probabilities(views, temperature).view(returns.shape)
+            figures["kl"] = np.array(ratios.tolist())
+            returns = returns - cast.options.kl_weight * figures["kl"]
+        loss = policy_gradient_loss(log_probabilities, group_advantages(returns))
+        figures |= {"reward_var": payment.total.std(0), "policy_loss": np.array(loss.item())}
+        for name, values in figures.items():
+            self._metrics.add(name, Mean(float(values.sum()), values.size))
+        self._last = (chats[0], payment)
+        return loss
+
+    def report(self) -> Report:
+        counts = {"num_selfplay_episode": self._episodes, "num_selfplay_turns": self._rounds_played}
+        supervised = {key: value for key, value in self._teacher.report().items() if key in ("exs", "loss", "ppl")}
+        return counts | self._metrics.report() | supervised | self._updater.report()
+
+    def reset_metrics(self) -> None:
+        self._metrics = MetricBag()
+        self._teacher.reset_metrics()
+        for updater in filter(None, (self._updater, self._supervised_updater)):
+            updater.reset_metrics()
+
+    def receive_metrics(self, report: Report) -> None:
+        for listener in (self._updater, self._cast.learner, self._teacher):
+            listener.receive_metrics(report)
+
+    def display(self) -> str:
+        if self._last is None:
+            return ""
+        chat, payment = self._last
+        names = {PARTNER: "partner", LEARNER: "learner"}
+        lines = [f"[{names[seat]}] {line}" for seat, view in enumerate(chat.views) for line in view.pinned.splitlines()]
+        for count, message in enumerate(chat.said):
+            lines.append(f"{names[count % 2]}: {message.text}")
+            if count % 2 == LEARNER:
+                paid = {"reward": payment.total, **payment.parts}
+                lines.append("    " + format_pairs({name: values[0, count // 2] for name, values in paid.items()}))
+        return "\n".join(lines)
+
+    def state_dict(self) -> State:
+        return {"counts": [self._parleys, self._episodes, self._rounds_played], "parts": save_parts(self._parts())}
+
+    def load_state_dict(self, state: State) -> None:
+        (self._parleys, self._episodes, self._rounds_played), parts = unpack(state, "counts", "parts")
+        load_parts(self._parts(), parts)
+
+    def _parts(self) -> dict[str, Stateful]:
+        return {"teacher": self._teacher, "updater": self._updater, "metrics": self._metrics, "start": self._cast.start}
+
+    def _learn_from_rollouts(self, seed: int) -> None:
+        cast, size = self._cast, self._rollouts
+        grown = max(_FIRST_ROUNDS, (self._rounds_played - 1) // _ROUNDS_TO_GROW + 2)
+        rounds = min(cast.options.rollouts.max_turn, grown)
+        openings = [opening(self._starters, derive_seed(seed, start)) for start in range(self._starts)]
+        chats = cast.play(cast.learner, [chat for chat in openings for _ in range(size)], rounds, seed)
+        for first in range(0, len(chats), size):
+            self._updater.backward(self.policy_loss(chats[first : first + size]) / self._starts)
+        self._updater.step(self.share_done)
+        self._episodes += self._starts
+        self._rounds_played += self._starts * rounds
+
+    def _learn_from_real_dialogs(self) -> None:
+        batch = self._teacher.next_batch()
+        assert batch is not None, "a training teacher never runs out"
+        if self._supervised_updater is None:
+            self._supervise(batch, self._updater)
+            return
+        for turn in range(max(map(len, batch.groups))):
+            groups = [[rows[turn]] for rows in batch.groups if turn < len(rows)]
+            self._supervise(replace(batch, groups=groups), self._supervised_updater)
+
+    def _supervise(self, batch: Batch, updater: Updater) -> None:
+        learner = self._cast.learner
+        targets = learner.count_targets(batch)
+        for piece in batch.split(self._starts):
+            loss = learner.loss(piece)
+            updater.backward(loss.share_of_mean(targets, len(batch)))
+            self._teacher.batch_observe(piece, loss.replies)
+        updater.step(self.share_done)
