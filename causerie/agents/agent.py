@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from causerie.core.batch import Batch, Replies
 from causerie.core.dialog import Dialog
@@ -15,6 +15,9 @@ from causerie.core.options import NoOptions, Options
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
+
+Use = Literal["evaluation", "chat", "any"]
+"""What a command does with its agent. A model that is trained, or loaded from Python, may be put to any use."""
 
 
 class Agent(ABC):
@@ -28,12 +31,24 @@ class Agent(ABC):
     """This agent's own defaults for options of `train_model`, such as `learningrate`."""
     needs_training: ClassVar[bool] = False
     """Whether the agent is of no use without a model file."""
+    instead_of_chat: ClassVar[str | None] = None
+    """For an agent that cannot hold a conversation: what it does, and how to see that."""
     observation: Message = Message()
     """The last message observed."""
 
     def __init__(self, options: Options | None = None) -> None:
         if options is not None:
             self.options = options
+
+    @classmethod
+    def defaults_given(cls, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Defaults, by key, that depend on the `values` of this agent's other options."""
+        return {}
+
+    @classmethod
+    def idle_flags(cls, options: Any, use: Use) -> Mapping[str, str]:
+        """The keys of its flags that would do nothing, each with the rest of "FLAG does nothing ..."."""
+        return {}
 
     @classmethod
     def create(cls, options: Any, corpora_of: Callable[[str], Sequence[Corpus]]) -> Self:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from causerie.agents.agent import BatchAgent
 from causerie.core.batch import Batch, Replies
+from causerie.data.corpus import Corpus
 from causerie.runtime.device import Placement
 from causerie.runtime.options import OptimizerOptions
 
@@ -64,6 +65,9 @@ class TrainableAgent(BatchAgent):
     def count_targets(self, batch: Batch) -> int:
         """The `targets` that `loss` will give, known beforehand so that split batches are weighted exactly."""
         return len(batch)
+
+    def begin_training(self, corpora: Sequence[Corpus]) -> None:
+        """Called with the training data before a run's first update, and again when it resumes."""
 
     def head_parameters(self) -> Sequence[nn.Parameter]:
         """The weights that `--head-learningrate` is for."""

@@ -33,8 +33,8 @@ _PARLAI_ONLY = {
     "seq2seq has one softmax, a decoder of its own, and attends after the recurrence; see --attention.": (
         "attention_length attl attention_time decoder dec numsoftmax soft"
     ),
-    "the transformer shares its embeddings, and a ParlAI model brings its segments and output scale, so drop it.": (
-        "n_segments output_scaling share_word_embeddings learn_embeddings"
+    "a ParlAI model brings its segments and output scale, and a new one has neither, so drop it.": (
+        "n_segments output_scaling"
     ),
     "see --optimizer for the optimisers, and --betas, --adam-eps and --momentum for their settings.": "adafactor_eps",
     "change examples in a teacher of your own, a subclass of causerie.DialogTeacher.": "mutators hide_labels",
@@ -45,8 +45,22 @@ _PARLAI_ONLY = {
         "interactive_mode i interactive_task it display_prettify local_human_candidates_file fixedCands"
     ),
     "to see a model's replies, use display_model.": "ignore_agent_reply",
-    "to have a generator rank an example's candidates, use --rank-candidates true.": (
+    "it goes with --model transformer/ranker. A generator ranks candidates with --rank-candidates true.": (
         "candidates cands eval_candidates ecands"
+    ),
+    "a ranker chats from its fixed candidates; see --fixed-candidates-path.": "interactive_candidates icands",
+    "a ranker encodes its fixed candidates once for each set of weights, and keeps no file of them, so drop it.": (
+        "fixed_candidate_vecs encode_candidate_vecs encode_candidate_vecs_batchsize"
+    ),
+    "a ranker's reply holds its best 100 as text_candidates and sorted_scores; see --display-add-fields.": (
+        "cap_num_predictions rank_top_k return_cand_scores"
+    ),
+    "a ranker always reports train_accuracy, rank and mrr in training, so drop it.": "train_predict",
+    "a label that is not among the candidates is added in training, and a miss in evaluation, so drop it.": (
+        "ignore_bad_candidates"
+    ),
+    "a ranker reads the persona as part of its context, and has no memories, so drop it.": (
+        "use_memories wrap_memory_encoder memory_attention"
     ),
     "it always replies with the first label.": "return_one_random_answer cant_answer_percent cant_answer_message",
 }

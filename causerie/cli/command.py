@@ -111,6 +111,7 @@ class Command(ABC):
             datapath=tasks.data_folder,
             marking=marking or MarkingOptions(),
             windows=tasks.windows,
+            receiver_examples=tasks.receiver_examples,
             training_text=self._training_text,
             label_truncate=self.settings.values.get("label_truncate"),
             held_out=cache(partial(self._load_evaltask, tasks)),

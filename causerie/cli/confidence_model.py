@@ -12,12 +12,14 @@ from typing import Any
 
 from filelock import FileLock
 
+from causerie.agents.generator import GeneratorAgent
 from causerie.cli.command import Command
 from causerie.cli.create import create_agent
 from causerie.cli.model_command import Origin
 from causerie.core.fingerprint import file_fingerprint, fingerprint
 from causerie.core.notices import warn_once
 from causerie.core.options import all_flags
+from causerie.core.registry import AGENTS
 from causerie.core.version import VERSION
 from causerie.data.cache import cache_folder
 from causerie.data.corpus import Corpus
@@ -28,7 +30,7 @@ from causerie.train.curriculum.confidence import mean_losses
 log = logging.getLogger(__name__)
 
 # The model's own reports are of no interest, so they are cut short.
-_BRIEFLY = {"validation_every_n_steps": -1, "validation_max_exs": 8, "short_final_eval": True, "skip_generation": True}
+_BRIEFLY = {"validation_every_n_steps": -1, "validation_max_exs": 8, "short_final_eval": True}
 
 
 def load_confidence_model(command: Command, path: str) -> ConfidenceModel:
@@ -55,10 +57,17 @@ def train_confidence_model(command: Command, options: Mapping[str, Any], corpora
             log.info("Training a model without a curriculum, for the confidence scores.")
             unfinished = Path(f"{model_file}.training") / "model"
             with _showing_progress():
-                TrainModel.main(**{**options, **_BRIEFLY}, model_file=unfinished, loglevel="error")
+                TrainModel.main(
+                    **{**options, **_briefly(options.get("model"))}, model_file=unfinished, loglevel="error"
+                )
             unfinished.replace(model_file)
             shutil.rmtree(unfinished.parent)
     return str(model_file)
+
+
+def _briefly(model: str | None) -> dict[str, Any]:
+    only_ranks = model in AGENTS.built_in and not issubclass(AGENTS.find(str(model)), GeneratorAgent)
+    return _BRIEFLY if only_ranks else {**_BRIEFLY, "skip_generation": True}
 
 
 def _folder(command: Command) -> Path:

@@ -116,6 +116,9 @@ def _confidence_training(command: "TrainModel") -> dict[str, Any]:
     unwanted = (run.curriculum, run.loop, run.marking, run.transcript, run.general, DecodingOptions())
     dropped = {flag.key for group in unwanted for flag in all_flags(group)} - {"evaltask"}
     dropped |= {"model_file", "load_from_checkpoint", "world_logs", "final_extra_opt", "rank_candidates"}
+    if not issubclass(command.agent_class, GeneratorAgent):
+        # The loss of a model that ranks depends on the candidates.
+        dropped -= {"sampled_candidates", "candidate_seed"}
     flags = {key: flag for key, flag in settings.flags.items() if key not in dropped}
     suggested = command.agent_class.training_defaults
     usual = {key: flag.parse(suggested[key]) if key in suggested else flag.default for key, flag in flags.items()}

@@ -33,6 +33,7 @@ class PassOptions(RunOptions):
 
 class EvaluationCommand(ModelCommand):
     options: PassOptions
+    use = "evaluation"
 
     def resolve(self) -> None:
         super().resolve()

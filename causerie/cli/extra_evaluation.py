@@ -14,7 +14,7 @@ from causerie.scoring.scorer import uses_training_text, uses_word_vectors, uses_
 if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
 
-_RUN_KEYS = {"loglevel", "datapath", "metrics", "aggregate_micro", "window_turns", "window_stride"}
+_RUN_KEYS = {"loglevel", "datapath", "metrics", "aggregate_micro", "window_turns", "window_stride", "receiver_examples"}
 # A curriculum may be all that used these, and eval_model refuses them where they do nothing.
 _METRIC_KEYS = {"word_vectors": uses_word_vectors, "arora_weighting": uses_word_weights}
 

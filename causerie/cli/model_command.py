@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from causerie.agents.agent import Agent
+from causerie.agents.agent import Agent, Use
 from causerie.cli.command import Command, options_of
 from causerie.core.errors import UserError, did_you_mean
 from causerie.core.flag import Scope
@@ -62,6 +62,7 @@ class ModelCommand(Command):
     default_model: str | None = None
     origin: Origin | None = None
     trains = False
+    use: Use = "any"
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         return Origin.read(early["model_file"], "--model-file") if early["model_file"] else None
@@ -95,6 +96,8 @@ class ModelCommand(Command):
     def resolve(self) -> None:
         self.origin = self.find_origin(self.peek())
         defaults = self.agent_class.options
+        if self.use == "chat" and (instead := self.agent_class.instead_of_chat):
+            raise UserError(f"--model {self.model_name} cannot chat. {instead}")
         super().resolve()
         self.agent_options = self.settings.build(defaults)
         self.settings.values["model"] = self.model_name
@@ -105,6 +108,8 @@ class ModelCommand(Command):
         for flag in (self.settings.flags[key] for key in sorted(self.settings.given)):
             if flag.training_only and not self.trains:
                 raise UserError(f"{flag.name} does nothing here, since it bears on training alone. Drop it.")
+        for key, reason in self.agent_class.idle_flags(self.agent_options, self.use).items():
+            self.refuse_idle(defaults, reason, key)
 
     def load_agent(self) -> Agent:
         """For commands that do not train."""
@@ -149,12 +154,15 @@ class ModelCommand(Command):
             raise UserError(f"{error} {advice}") from None
 
     def _suggest(self, settings: Settings) -> None:
+        early = self.peek(self.agent_class.options)
+        settings.suggest(self.agent_class.defaults_given(early))
+        if not self.origin and "dict_file" in settings.flags:
+            self._suggest_dictionary(settings, early)
+
+    def _suggest_dictionary(self, settings: Settings, early: Mapping[str, Any]) -> None:
         """A dictionary that exists decides how text is split. One built at MODEL_FILE.dict need not be named."""
-        if self.origin or "dict_file" not in settings.flags:
-            return
         from causerie.data.tokenizers.dictionary import recorded_options
 
-        early = self.peek(self.agent_class.options)
         path = early["dict_file"] or (early["model_file"] and f"{early['model_file']}.dict")
         if path and os.path.exists(path):
             recorded = recorded_options(Path(path))

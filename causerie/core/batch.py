@@ -16,6 +16,9 @@ class Source(Protocol):
 
     def message(self, row: int) -> Message: ...
 
+    def training_message(self, row: int, seed: int | None) -> Message:
+        """As a training batch with that seed has it. A source may draw part of it anew each time."""
+
     def dialog(self, row: int) -> Dialog: ...
 
 
@@ -27,6 +30,9 @@ class LiveDialogs:
 
     def message(self, row: int) -> Message:
         return self.dialogs[row].message
+
+    def training_message(self, row: int, seed: int | None) -> Message:
+        return self.message(row)
 
     def dialog(self, row: int) -> Dialog:
         return self.dialogs[row]
@@ -50,6 +56,8 @@ class Batch:
     """Fixes each row's random choices, whatever else is in the batch. None leaves them to the agent."""
     wants_text: bool = True
     """False when only losses will be read, so that an agent may spare itself the writing."""
+    whole: "Batch | None" = None
+    """The batch that this one was split from."""
 
     @classmethod
     def of(cls, dialogs: Sequence[Dialog], *, seed: int | None = None) -> "Batch":
@@ -66,7 +74,9 @@ class Batch:
     @cached_property
     def messages(self) -> list[Message]:
         """What each row says now."""
-        return [self._present(self.sources[task].message(number)) for task, number in self.rows]
+        if self.training:
+            return [self.sources[task].training_message(number, self.seed) for task, number in self.rows]
+        return [_with_eval_labels(self.sources[task].message(number)) for task, number in self.rows]
 
     @cached_property
     def dialogs(self) -> list[Dialog]:
@@ -81,12 +91,12 @@ class Batch:
         if parts == 1:
             return [self]
         cuts = [-(-len(self.groups) * part // parts) for part in range(parts + 1)]
-        return [replace(self, groups=self.groups[start:stop]) for start, stop in pairwise(cuts) if start < stop]
+        pieces = (self.groups[start:stop] for start, stop in pairwise(cuts) if start < stop)
+        return [replace(self, groups=groups, whole=self) for groups in pieces]
 
-    def _present(self, message: Message) -> Message:
-        if self.training or "labels" not in message:
-            return message
-        return message.replace(labels=None, eval_labels=message.labels)
+
+def _with_eval_labels(message: Message) -> Message:
+    return message.replace(labels=None, eval_labels=message.labels) if "labels" in message else message
 
 
 class Numbers(Protocol):

@@ -13,7 +13,7 @@ from causerie.core.stateful import State
 Report = dict[str, float]
 """Metric values by name. With several tasks, `task/name` holds each task's own."""
 
-_LOWER_IS_BETTER = frozenset({"loss", "ppl", "nll_loss", "mean_rank"})
+_LOWER_IS_BETTER = frozenset({"loss", "ppl", "nll_loss", "mean_rank", "rank"})
 
 
 def lower_is_better(key: str) -> bool:

@@ -115,6 +115,8 @@ AGENTS = Registry(
         "hred": "causerie.agents.hred:HredAgent",
         "cvae": "causerie.agents.cvae:CvaeAgent",
         "dialogwae": "causerie.agents.dialogwae:DialogWaeAgent",
+        "transformer/ranker": "causerie.agents.ranker:RankerAgent",
+        "receiver": "causerie.agents.receiver:ReceiverAgent",
         "fixed_response": "causerie.agents.baselines:FixedResponseAgent",
         "random_candidate": "causerie.agents.baselines:RandomCandidateAgent",
         "repeat_label": "causerie.agents.baselines:RepeatLabelAgent",

@@ -74,6 +74,10 @@ class Corpus:
     def labelled(self) -> np.ndarray:
         return self.arrays["labels"] != ABSENT
 
+    @property
+    def has_candidates(self) -> np.ndarray:
+        return self.arrays["label_candidates"] != ABSENT
+
     def message(self, row: int) -> Message:
         extra = self._string(self.arrays["extra"][row])
         fields = {
@@ -87,6 +91,9 @@ class Corpus:
         }
         fields.setdefault("id", self.name)
         return Message(fields)
+
+    def training_message(self, row: int, seed: int | None) -> Message:
+        return self.message(row)
 
     def dialog(self, row: int) -> Dialog:
         pinned, turns, examples = self._conversation(self.episode_offsets[self.episode_of_row[row]], row + 1)
@@ -104,6 +111,10 @@ class Corpus:
         columns = (self.arrays[name][rows].tolist() for name in ("pinned", "text", "labels"))
         for pinned, text, labels in zip(*columns, strict=True):
             yield from filter(None, (self._string(pinned), self._string(text), *(self._list(labels) or ())))
+
+    def first_labels(self) -> Iterator[str]:
+        """One for each labelled row."""
+        return (labels[0] for labels in map(self._list, self.arrays["labels"].tolist()) if labels)
 
     def select(self, episodes: np.ndarray) -> "Corpus":
         """Some of the episodes, sharing this corpus's text."""

@@ -24,6 +24,10 @@ class SampledCorpus(Corpus):
         self._count, self._seed, self._spelling = count, seed, spelling
         self._labelled_rows = np.flatnonzero(self.labelled)
 
+    @property
+    def has_candidates(self) -> np.ndarray:
+        return self.labelled
+
     def check(self) -> None:
         found = len(list(islice(self._different_replies(), self._count)))
         if found < self._count:

@@ -81,7 +81,9 @@ class Pretrained:
                 if missing := sorted(name for name in found["missing_keys"] if "pooler" not in name):
                     warn_once(f"{self.name} has no weights for {len(missing)} tensor(s), such as {missing[0]}.")
             else:
-                with transformers.initialization.no_init_weights():
+                from transformers.initialization import no_init_weights
+
+                with no_init_weights():
                     network = kind.from_config(self.config, **given)
                 network.tie_weights()
         if len(self.tokenizer) > (rows := len(network.get_input_embeddings().weight)):

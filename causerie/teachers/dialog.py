@@ -14,8 +14,9 @@ from causerie.core.fingerprint import file_fingerprint
 from causerie.core.notices import recording_notices, say_once
 from causerie.core.options import NoOptions, Options, dump
 from causerie.data.cache import WORTH_CACHING, Arrays, cached, from_array, to_array
-from causerie.data.corpus import ABSENT, Corpus
+from causerie.data.corpus import Corpus
 from causerie.data.corpus_builder import CorpusBuilder
+from causerie.data.persona_examples import PersonaCorpus
 from causerie.data.sampled_candidates import SampledCorpus
 from causerie.scoring.overlap import normalise
 from causerie.teachers.task import Datatype, Task
@@ -58,9 +59,16 @@ class DialogTeacher(Teacher):
         """The files that `setup_data` reads. A built-in teacher that names them has its result cached."""
         return ()
 
+    @property
+    def makes_receiver_examples(self) -> bool:
+        return self.task.receiver_examples
+
     @cached_property
     def corpus(self) -> Corpus:
         corpus = self._load_own_split()
+        if isinstance(corpus, PersonaCorpus):
+            corpus.check()
+            return corpus
         return self._with_sampled_candidates(corpus) if self.task.marking.sampled_candidates else corpus
 
     @property
@@ -99,6 +107,11 @@ class DialogTeacher(Teacher):
     def _load_own_split(self) -> Corpus:
         split = self.task.datatype.split
         corpus = self.load_corpus(split)
+        if self.makes_receiver_examples:
+            if self.task.windows.window_turns:
+                raise UserError("--window-turns cannot cut the receiver's examples, which are whole dialogs. Drop it.")
+            marking = self.task.marking
+            return PersonaCorpus(corpus, marking.sampled_candidates, marking.candidate_seed, normalise)
         if self.task.windows.window_turns is None:
             return corpus
         held_out = []
@@ -112,7 +125,7 @@ class DialogTeacher(Teacher):
         assert count is not None
         sampled = SampledCorpus(corpus, count, seed, normalise)
         sampled.check()
-        replacing = ", in place of its own" if (corpus.arrays["label_candidates"] != ABSENT).any() else ""
+        replacing = ", in place of its own" if corpus.has_candidates.any() else ""
         say_once(
             f"{corpus.name} gets {count} sampled candidates for each example{replacing} (--candidate-seed {seed})."
         )

@@ -58,6 +58,9 @@ class TaskOptions(RunOptions):
     datapath: str | None = option(
         None, "-dp", help="Folder of the standard tasks' data. Default: $CAUSERIE_DATAPATH, or the user's data folder."
     )
+    receiver_examples: bool = option(
+        False, help="Make an example of each speaker who has a persona: their utterances, with it as the label."
+    )
     windows: WindowOptions = WindowOptions()
 
     @property
@@ -117,6 +120,7 @@ class Task:
     datapath: Path = Path()
     marking: MarkingOptions = field(default_factory=MarkingOptions)
     windows: WindowOptions = field(default_factory=WindowOptions)
+    receiver_examples: bool = False
     training_text: TrainingText = field(default_factory=TrainingText, compare=False)
     """Shared by all the teachers of a run."""
     label_truncate: int | None = None

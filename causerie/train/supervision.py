@@ -25,6 +25,7 @@ def supervised_world(
     teacher.follow(_plan(teacher, agent, batches, seed), endless=True)
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
+    agent.begin_training(teacher.corpora)
     schedule = optimizer.schedule.for_run(has_end=share_done(limits, Counters()) is not None)
     optimizer = replace(optimizer, schedule=schedule)
     weights = sum(parameter.numel() for parameter in agent.network.parameters())

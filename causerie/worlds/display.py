@@ -13,7 +13,8 @@ from causerie.core.options import RunOptions, option
 
 _STYLES = {"heading": "1;35", "label": "1;34", "reply": "1;32", "aside": "2"}
 _CANDIDATES_SHOWN = 5
-_ALWAYS_SHOWN = ("text", "labels", "eval_labels", "pinned", "episode_done")
+_ALWAYS_SHOWN = ("text", "labels", "eval_labels", "pinned", "episode_done", "explanation")
+_MARGIN = len("    labels: ")
 
 
 def paint(text: str, style: str) -> str:
@@ -72,12 +73,18 @@ def format_exchange(
     lines.append(shorten(message.text))
     lines += format_fields(message, fields)
     if message.answers:
-        lines.append(paint(f"    labels: {shorten(' | '.join(message.answers))}", "label"))
+        lines.append(paint(_headed("labels", shorten(" | ".join(message.answers))), "label"))
     if reply is not None:
         if "text" in reply:
-            lines.append(paint(f"     model: {shorten(reply.text)}", "reply"))
+            lines.append(paint(_headed("model", shorten(reply.text)), "reply"))
+        if "explanation" in reply:
+            lines.append(paint(_headed("because", reply["explanation"]), "aside"))
         lines += format_fields(reply, fields)
     return "\n".join(lines)
+
+
+def _headed(heading: str, text: str) -> str:
+    return f"{heading}: ".rjust(_MARGIN) + text.replace("\n", "\n" + " " * _MARGIN)
 
 
 def format_fields(message: Message, names: Iterable[str]) -> list[str]:

@@ -79,7 +79,7 @@ def test_a_dictionary_is_read_but_never_written(task, tmp_path):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"model": "repeat_label"}, "reads no tokens"),
+        ({"model": "repeat_label"}, "is not a generator"),
         ({"beam_size": 3}, "--beam-size does nothing"),
         ({"example": 5}, "has 4 examples"),
         ({"datatype": "test"}, "test"),

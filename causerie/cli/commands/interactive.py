@@ -10,7 +10,7 @@ from causerie.cli.command import GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, option
-from causerie.teachers.task import Datatype, TaskOptions, WindowOptions
+from causerie.teachers.task import Datatype, TaskOptions
 from causerie.worlds.interactive import InteractiveWorld
 from causerie.worlds.transcript import OutfileOptions, Transcript
 
@@ -35,6 +35,7 @@ class InteractiveOptions(RunOptions):
 
 class Interactive(ModelCommand):
     options: InteractiveOptions = InteractiveOptions()
+    use = "chat"
 
     def run(self) -> None:
         options, transcript = self.options, None
@@ -43,7 +44,8 @@ class Interactive(ModelCommand):
             raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
         if options.tasks.task is None:
             self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
-        self.refuse_idle(WindowOptions(), "in a chat, which takes only personas from its task. Drop it.")
+        only_personas = "in a chat, which takes only personas from its task. Drop it."
+        self.refuse_idle(TaskOptions(), only_personas, "receiver_examples", "window_turns", "window_stride")
         self.protect_inputs("outfile")
         if options.outfile:
             transcript = Transcript(options.outfile, "--outfile", options.transcript, self.settings.dump())

@@ -60,7 +60,7 @@ class VerifyData(ModelCommand):
 
         super().resolve()
         if not issubclass(self.agent_class, GeneratorAgent):
-            raise UserError(f"--model {self.model_name} reads no tokens, so there are none to count. Drop the flag.")
+            raise UserError(f"--model {self.model_name} is not a generator, whose tokens it counts. Drop the flag.")
         idle = "in verify_data, which writes no replies. Drop it."
         self.refuse_idle(DecodingOptions(), idle)
         self.refuse_idle(self.agent_class.options, idle, "skip_generation", "rank_candidates")

@@ -5,8 +5,10 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from causerie.core.errors import DataError, UserError, excerpt
+from causerie.core.notices import warn_once
 from causerie.core.options import dump
 from causerie.core.stateful import State
 from causerie.data.cache import WORTH_CACHING, Arrays, cached, from_array, to_array
@@ -19,15 +21,63 @@ from causerie.data.tokenizers.subword import SubwordTokenizer, read_codecs
 from causerie.data.tokenizers.words import WordTokenizer
 from causerie.runtime.files import beside, prepare_output, write_json, write_text
 
+if TYPE_CHECKING:
+    from torch import nn
+
 log = logging.getLogger(__name__)
 
 CorporaOfSplit = Callable[[str], Sequence[Corpus]]
 
+_NOTABLE_UNKNOWN_SHARE = 0.05
 _ESCAPES = {"\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 
 def restore_tokenizer(state: State) -> Tokenizer:
     return _class_of(state["kind"])(**state)
+
+
+def restore_model_tokenizer(state: State, options: DictionaryOptions) -> Tokenizer:
+    """A saved model's tokenizer. A `--dict-file` must be the same dictionary."""
+    own = restore_tokenizer(state)
+    if not options.file:
+        return own
+    path = Path(options.file)
+    if not path.exists():
+        raise UserError(f"--dict-file {path} does not exist. Drop the flag: a saved model carries its dictionary.")
+    given = read_dictionary(path, replace(options, special_tokens=())).with_special(own.special)
+    if given.text_tokens != own.text_tokens:
+        raise UserError(
+            f"--dict-file {path} ({len(given)} tokens, fingerprint {given.fingerprint[:8]}) is not the dictionary "
+            f"that the model was trained with ({len(own)} tokens, fingerprint {own.fingerprint[:8]}). "
+            "Drop the flag: a saved model carries its dictionary."
+        )
+    return own
+
+
+def write_dictionary_copy(model_file: Path, tokenizer: Tokenizer, options: DictionaryOptions) -> None:
+    """MODEL_FILE.dict, unless that is the user's own `--dict-file`."""
+    copy = beside(model_file, ".dict")
+    if not (options.file and Path(options.file).resolve() == copy.resolve()):
+        write_dictionary(copy, tokenizer, is_copy=True)
+
+
+def load_weights(network: "nn.Module", weights: State, tokenizer: Tokenizer, saved_tokenizer: State) -> None:
+    """Special tokens that `tokenizer` has gained since the weights were saved keep the network's fresh rows."""
+    if added := len(tokenizer) - len(saved_tokenizer["counts"]):
+        import torch
+
+        log.info("Added %d special token(s) to the dictionary; the old tokens keep their weights.", added)
+        fresh = network.state_dict()
+        weights = {name: torch.cat([old, fresh[name][len(old) :].cpu()]) for name, old in weights.items()}
+    network.load_state_dict(weights)
+
+
+def warn_of_unknown_tokens(unknown: int, tokens: int, task: str) -> None:
+    if (share := unknown / max(1, tokens)) > _NOTABLE_UNKNOWN_SHARE:
+        warn_once(
+            f"{share:.0%} of the tokens in {task} are not in the dictionary. "
+            "A model trained with --dict-tokenizer bytelevelbpe can read any text."
+        )
 
 
 def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> Tokenizer:

@@ -32,6 +32,9 @@ class PersonaChatTeacher(StandardTeacher):
             for form in ("original", "revised")
         },
         "none_original": "none_original",
+        "receiver": "both_original",
+        "receiver_original": "both_original",
+        "receiver_revised": "both_revised",
     }
     """By variant, the part of a file's name that says which personas it shows."""
     subfolder: ClassVar[str] = "personachat/"
@@ -39,11 +42,15 @@ class PersonaChatTeacher(StandardTeacher):
 
     @property
     def wants_candidates(self) -> bool:
-        return self.task.variant[-1:] != (_NO_CANDIDATES,)
+        return self.task.variant[-1:] != (_NO_CANDIDATES,) and not self.makes_receiver_examples
+
+    @property
+    def makes_receiver_examples(self) -> bool:
+        return super().makes_receiver_examples or self.variant.startswith("receiver")
 
     @property
     def variant(self) -> str:
-        words = self.task.variant if self.wants_candidates else self.task.variant[:-1]
+        words = self.task.variant[:-1] if self.task.variant[-1:] == (_NO_CANDIDATES,) else self.task.variant
         return replace(self.task, variant=words).choose_variant(*self.personas)
 
     def official_counts(self, split: str) -> Counts:
