@@ -119,6 +119,8 @@ AGENTS = Registry(
         "hf/seq2seq": "causerie.agents.pretrained:Seq2seqAgent",
         "hugging_face/gpt2": "causerie.compat.hugging_face:Gpt2Agent",
         "hugging_face/t5": "causerie.compat.hugging_face:T5Agent",
+        "transformer/ranker": "causerie.agents.ranker:RankerAgent",
+        "receiver": "causerie.agents.receiver:ReceiverAgent",
         "fixed_response": "causerie.agents.baselines:FixedResponseAgent",
         "random_candidate": "causerie.agents.baselines:RandomCandidateAgent",
         "repeat_label": "causerie.agents.baselines:RepeatLabelAgent",

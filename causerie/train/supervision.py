@@ -25,6 +25,7 @@ def supervised_world(
     teacher.follow(_plan(teacher, agent, batches, seed), endless=True)
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
+    agent.begin_training(teacher.corpora)
     return SupervisedWorld(teacher, agent, updater_for(agent, optimizer, limits), batches.update_frequency)
 
 

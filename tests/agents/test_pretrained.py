@@ -59,7 +59,8 @@ def test_a_chat_is_laid_out_as_the_models_template_does(pretrained):
     [
         (
             "<s>{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no') }}"
-            "{% elif m.role == 'user' %}[INST] {{ m.content }} [/INST]{% else %} {{ m.content }}</s>{% endif %}{% endfor %}",
+            "{% elif m.role == 'user' %}[INST] {{ m.content }} [/INST]"
+            "{% else %} {{ m.content }}</s>{% endif %}{% endfor %}",
             "no system text",
         ),
         (
