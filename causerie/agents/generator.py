@@ -21,10 +21,10 @@ from causerie.core.errors import UserError
 from causerie.core.fingerprint import derive_seed
 from causerie.core.message import Message
 from causerie.core.metrics import Perplexity
-from causerie.core.notices import warn_once
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
 from causerie.data.tokenizers.base import Codec
+from causerie.data.tokenizers.dictionary import warn_of_unknown_tokens
 from causerie.data.vectorizer import Example, Vectorizer
 from causerie.models.head import TokenLosses
 from causerie.models.linear import lay_out_for_one_row
@@ -35,7 +35,6 @@ from causerie.runtime.device import choose_placement
 
 # The longest reply when --label-truncate sets no limit.
 _LONGEST_REPLY = 256
-_NOTABLE_UNKNOWN_SHARE = 0.05
 _HEAD = "next_utterance"
 
 
@@ -61,7 +60,6 @@ class GeneratorAgent(TrainableAgent):
     selfplay_rate: ClassVar[float] = 2e-4
     """The default learning rate of self-play."""
     _largest_kept_megabytes: ClassVar[int] = 1024
-    _advice_on_unknown_tokens: ClassVar[str] = "Another --hf-model may suit this text better."
 
     def __init__(self, options: GeneratorOptions, tokenizer: Codec) -> None:
         super().__init__(options)
@@ -116,9 +114,7 @@ class GeneratorAgent(TrainableAgent):
                 raise UserError("--use-reply model needs replies, which training does not write. Use it in eval_model.")
             return Packing.by_episode(corpus)
         store = self.vectorizer.framed(corpus).store
-        if (share := store.unknown_tokens / max(1, store.text_tokens)) > _NOTABLE_UNKNOWN_SHARE:
-            advice = self._advice_on_unknown_tokens
-            warn_once(f"{share:.0%} of the tokens in {corpus.name} are not in the dictionary. {advice}")
+        warn_of_unknown_tokens(store.unknown_tokens, store.text_tokens, corpus.name, self.tokenizer)
         return self.vectorizer.packing(corpus, training)
 
     def count_targets(self, batch: Batch) -> int:

@@ -28,10 +28,10 @@ from causerie.data.history import PERSON_TOKENS, DelimitedHistoryOptions
 from causerie.data.tokenizers.base import RESERVED, Tokenizer
 from causerie.data.tokenizers.dictionary import (
     CorporaOfSplit,
-    load_weights,
     obtain_tokenizer,
     restore_model_tokenizer,
     warn_of_unknown_tokens,
+    with_new_tokens,
     write_dictionary_copy,
 )
 from causerie.data.tokenizers.options import DictionaryOptions
@@ -159,7 +159,7 @@ class RankerAgent(TrainableAgent):
                 raise UserError(f"--use-reply model takes one turn at a time, so --eval-candidates cannot be {source}.")
             return Packing.by_episode(corpus)
         store = self.vectorizer.framed(corpus).store
-        warn_of_unknown_tokens(store.unknown_tokens, store.text_tokens, corpus.name)
+        warn_of_unknown_tokens(store.unknown_tokens, store.text_tokens, corpus.name, self.tokenizer)
         return self.vectorizer.packing(corpus, training)
 
     def loss(self, batch: Batch) -> Loss:
@@ -213,7 +213,7 @@ class RankerAgent(TrainableAgent):
 
     def load_state_dict(self, state: State) -> None:
         tokenizer, weights, replies = unpack(state, "tokenizer", "network", "replies")
-        load_weights(self.network, weights, self.tokenizer, tokenizer)
+        self.network.load_state_dict(with_new_tokens(weights, self.network.state_dict(), self.tokenizer, tokenizer))
         if not self.options.fixed_candidates_path:
             self._fixed = Candidates(replies)
         self._forget_vectors()

@@ -12,7 +12,7 @@ from causerie.core.notices import say_once
 from causerie.core.reserved import START
 from causerie.core.stateful import State
 from causerie.data.tokenizers.base import Tokenizer
-from causerie.data.tokenizers.dictionary import load_weights, write_dictionary_copy
+from causerie.data.tokenizers.dictionary import with_new_tokens, write_dictionary_copy
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.models.sentence_encoder import (
     EncoderShape,
@@ -59,7 +59,7 @@ class DictionaryReader(SentenceReader):
         return self._tokenizer.state_dict()
 
     def load_weights(self, network: nn.Module, weights: State, own_state: State) -> None:
-        load_weights(network, weights, self._tokenizer, own_state)
+        network.load_state_dict(with_new_tokens(weights, network.state_dict(), self._tokenizer, own_state))
 
     def write_readable_copies(self, model_file: Path) -> None:
         write_dictionary_copy(model_file, self._tokenizer, self._dictionary)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from causerie.agents.agent import Agent
+from causerie.agents.agent import Agent, Use
 from causerie.cli.command import Command, GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
 from causerie.core.options import RunOptions, all_flags, option
@@ -68,10 +68,11 @@ def create_agent_from_model_file(
     return create_agent(**{**(opt_overrides or {}), **options, "model_file": model_file})
 
 
-def companion(command: Command, path: str, flag: str, **options: Any) -> ModelCommand:
+def companion(command: Command, path: str, flag: str, use: Use = "any", init_opt: str | None = None) -> ModelCommand:
     """What loads a second model, which a command names with `flag`, onto the same device."""
     shared = (*(own.key for own in all_flags(DeviceOptions())), "trust_remote_code")
-    loader = _CreateAgent({**options, "model_file": path}, flag, command.settings.chosen_values(shared))
+    loader = _CreateAgent({"model_file": path, "init_opt": init_opt}, flag, command.settings.chosen_values(shared))
+    loader.use = use
     loader.resolve()
     return loader
 

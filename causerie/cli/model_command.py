@@ -111,6 +111,10 @@ class ModelCommand(Command):
                 raise UserError(f"{flag.name} does nothing here, since it bears on training alone. Drop it.")
         for key, reason in self.agent_class.idle_flags(self.agent_options, self.use).items():
             self.refuse_idle(defaults, reason, key)
+        if self.use == "chat":
+            self.require_generation()
+            if self.settings.values.get("rank_candidates"):
+                raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
 
     def load_agent(self, corpora_of: Callable[[str], Sequence[Corpus]] | None = None) -> Agent:
         """The saved agent, or else a new one, which learns its vocabulary from `corpora_of` if it needs one."""
@@ -126,11 +130,6 @@ class ModelCommand(Command):
     def require_generation(self) -> None:
         if self.settings.values.get("skip_generation") and not self.settings.values.get("rank_candidates"):
             raise UserError("--skip-generation true leaves this command with no replies to show. Drop it.")
-
-    def require_chat(self) -> None:
-        self.require_generation()
-        if self.settings.values.get("rank_candidates"):
-            raise UserError("--rank-candidates does nothing in a chat, which has no candidates. Drop it.")
 
     def snapshot(self, agent: Agent) -> "SavedModel":
         from causerie.runtime.model_file import SavedModel

@@ -132,8 +132,8 @@ class SelfPlay:
     def _partner(self) -> BatchAgent:
         options = self._options.rollouts
         path = options.partner_model_file
-        partner = companion(self._command, path, "--partner-model-file").load_agent() if path else self._start
-        if not isinstance(partner, BatchAgent) or isinstance(partner, ReceiverAgent):
+        partner = companion(self._command, path, "--partner-model-file", "chat").load_agent() if path else self._start
+        if not isinstance(partner, BatchAgent):
             raise UserError(f"--partner-model-file {path} cannot hold several chats at once. Give a generator.")
         return partner.speaking_by(options.partner_decoding) if isinstance(partner, GeneratorAgent) else partner
 

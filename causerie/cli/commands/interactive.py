@@ -39,7 +39,6 @@ class Interactive(ModelCommand):
 
     def run(self) -> None:
         options, transcript = self.options, None
-        self.require_chat()
         if options.tasks.task is None:
             self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
         only_personas = "in a chat, which takes only personas from its task. Drop it."

@@ -12,7 +12,7 @@ from causerie.core.fingerprint import derive_seed
 from causerie.core.message import Message
 from causerie.core.options import RunOptions, option
 from causerie.data.formats.text import read_lines
-from causerie.teachers.task import Datatype, TaskOptions, WindowOptions
+from causerie.teachers.task import Datatype, TaskOptions
 from causerie.worlds.conversation import Chat, Starter, Starters, converse
 from causerie.worlds.display import format_fields, paint, warn_of_unseen
 from causerie.worlds.transcript import Exchange, OutfileOptions, Transcript
@@ -72,15 +72,16 @@ class SelfChat(ModelCommand):
     """`SelfChat.main(...)` returns the chats, each a list of the messages said."""
 
     options: SelfChatOptions = SelfChatOptions()
+    use = "chat"
 
     def run(self) -> list[list[Message]]:
         from causerie.runtime.randomness import seed_everything
 
         options = self.options
-        self.require_chat()
         if options.tasks.task is None:
             self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
-        self.refuse_idle(WindowOptions(), "in a chat, which takes only openings from its task. Drop it.")
+        only_openings = "in a chat, which takes only openings from its task. Drop it."
+        self.refuse_idle(TaskOptions(), only_openings, "receiver_examples", "window_turns", "window_stride")
         transcript, openings = self._open_transcript(), self._openings()
         seed_everything(options.seed)
         seats, finished = self._seats(), []
@@ -129,10 +130,7 @@ class SelfChat(ModelCommand):
     def _seats(self) -> tuple[Agent, Agent]:
         options, first = self.options, self.load_agent()
         if path := options.partner_model_file or (options.partner_opt_file and options.model.model_file):
-            own = {"init_opt": options.partner_opt_file}
-            partner = companion(self, path, "--partner-model-file", **own)
-            partner.require_chat()
-            second = partner.load_agent()
+            second = companion(self, path, "--partner-model-file", "chat", options.partner_opt_file).load_agent()
         elif options.partner_opt_file:
             raise UserError("--partner-opt-file needs a saved model. Give --model-file or --partner-model-file.")
         else:

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from causerie.core.errors import DataError, UserError, excerpt
 from causerie.core.notices import warn_once
@@ -14,15 +13,12 @@ from causerie.core.stateful import State
 from causerie.data.cache import WORTH_CACHING, Arrays, cached, from_array, to_array
 from causerie.data.corpus import Corpus
 from causerie.data.formats.text import read_lines
-from causerie.data.tokenizers.base import RESERVED, Tokenizer
+from causerie.data.tokenizers.base import RESERVED, Codec, Tokenizer
 from causerie.data.tokenizers.byte_bpe import ByteBpeTokenizer
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.data.tokenizers.subword import SubwordTokenizer, read_codecs
 from causerie.data.tokenizers.words import WordTokenizer
 from causerie.runtime.files import beside, prepare_output, write_json, write_text
-
-if TYPE_CHECKING:
-    from torch import nn
 
 log = logging.getLogger(__name__)
 
@@ -61,23 +57,21 @@ def write_dictionary_copy(model_file: Path, tokenizer: Tokenizer, options: Dicti
         write_dictionary(copy, tokenizer, is_copy=True)
 
 
-def load_weights(network: "nn.Module", weights: State, tokenizer: Tokenizer, saved_tokenizer: State) -> None:
-    """Special tokens that `tokenizer` has gained since the weights were saved keep the network's fresh rows."""
-    if added := len(tokenizer) - len(saved_tokenizer["counts"]):
-        import torch
+def with_new_tokens(weights: State, fresh: State, tokenizer: Tokenizer, saved_tokenizer: State) -> State:
+    """Special tokens that `tokenizer` has gained since the `weights` were saved take their rows from `fresh`."""
+    if not (added := len(tokenizer) - len(saved_tokenizer["counts"])):
+        return weights
+    import torch
 
-        log.info("Added %d special token(s) to the dictionary; the old tokens keep their weights.", added)
-        fresh = network.state_dict()
-        weights = {name: torch.cat([old, fresh[name][len(old) :].cpu()]) for name, old in weights.items()}
-    network.load_state_dict(weights)
+    log.info("Added %d special token(s) to the dictionary; the old tokens keep their weights.", added)
+    return {name: torch.cat([old, fresh.get(name, old)[len(old) :].cpu()]) for name, old in weights.items()}
 
 
-def warn_of_unknown_tokens(unknown: int, tokens: int, task: str) -> None:
+def warn_of_unknown_tokens(unknown: int, tokens: int, task: str, tokenizer: Codec) -> None:
     if (share := unknown / max(1, tokens)) > _NOTABLE_UNKNOWN_SHARE:
-        warn_once(
-            f"{share:.0%} of the tokens in {task} are not in the dictionary. "
-            "A model trained with --dict-tokenizer bytelevelbpe can read any text."
-        )
+        better = "A model trained with --dict-tokenizer bytelevelbpe can read any text."
+        advice = better if isinstance(tokenizer, Tokenizer) else "Another --hf-model may suit this text better."
+        warn_once(f"{share:.0%} of the tokens in {task} are not in the dictionary. {advice}")
 
 
 def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> Tokenizer:

@@ -1,0 +1,21 @@
+# Stage 2 of persona self-play (Liu et al., 2020), as in the authors' code. Add --hf-model.
+model: receiver
+score_method: dot
+candidates: inline
+pretrained_dropout: true
+batchsize: 2
+optimizer: adamw
+learningrate: 6.25e-6
+weight_decay: 1.0e-5
+adam_eps: 1.0e-6
+gradient_clip: 1.0
+warmup_updates: -1
+lr_scheduler: reduceonplateau
+lr_scheduler_patience: 4
+lr_scheduler_decay: 0.1
+num_epochs: 50
+max_train_time: 60000
+validation_every_n_epochs: 1
+validation_every_n_secs: 2400
+validation_max_exs: 5000
+validation_patience: 15
