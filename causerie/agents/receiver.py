@@ -71,7 +71,7 @@ class _Network(nn.Module):
 
 
 class ReceiverAgent(TrainableAgent):
-    """Scores how well a speaker's utterances reveal a persona. With --hf-model its rate and batch are smaller."""
+    """Scores how well a speaker's utterances reveal a persona. With --hf-model, -lr is 1e-4 and -bs is 8."""
 
     options: ReceiverOptions = ReceiverOptions()
     network: _Network

@@ -6,7 +6,7 @@ from causerie.core.errors import UserError, did_you_mean
 
 HITS_AT = (1, 5, 10, 100)
 ALWAYS_ON = (
-    *("exs", "accuracy", "precision", "recall", "f1", "loss", "ppl", "token_acc", "token_em"),
+    *("exs", "accuracy", "precision", "recall", "f1", "loss", "ppl", "token_acc", "token_em", "rank", "mrr"),
     *(f"hits@{rank}" for rank in HITS_AT),
 )
 """Reported whenever the agent's replies allow, whatever `--metrics` says."""

@@ -36,7 +36,8 @@ def trained(options, tmp_path_factory):
     @cache
     def trained(kind):
         path = tmp_path_factory.mktemp("receiver") / "model"
-        TrainModel.main(**options(kind, learningrate=0.004, max_train_steps=140, validation_every_n_steps=140), mf=path)
+        rate = {"scratch": 0.01, "bert": 0.004}[kind]
+        TrainModel.main(**options(kind, learningrate=rate, max_train_steps=120, validation_every_n_steps=120), mf=path)
         return path
 
     return trained
@@ -148,7 +149,14 @@ def test_pretrained_embeddings_stay_and_the_head_has_its_rate(options, pretraine
     assert {"word_embeddings", "token_type_embeddings"} <= same
     assert "position_embeddings" not in same
     assert torch.equal(after["relevance.bilinear"], torch.eye(24))
-    assert read_model(tmp_path / "model").options["temperature_start"] == 10
+
+
+def test_the_published_recipe_can_be_given(options, tmp_path):
+    recipe = {"score_method": "dot", "candidates": "inline", "pretrained_dropout": True, "batchsize": 2}
+    TrainModel.main(**options("bert", **recipe, max_train_steps=1), model_file=tmp_path / "model")
+    saved = read_model(tmp_path / "model.checkpoint").options
+    keys = ("score_normalize", "temperature_start", "temperature_period", "learningrate")
+    assert [saved[key] for key in keys] == ["scale", 10, 2500, 1e-4]
 
 
 def test_the_model_file_works_without_its_pretrained_model(options, pretrained, task, tmp_path):

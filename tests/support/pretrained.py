@@ -30,7 +30,9 @@ KINDS = {
     "bert": (
         "bert",
         "AutoModel",
-        {"hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2},
+        {"hidden_size": 24, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+        # A receiver freezes the embeddings, and at BERT's own scale the positions would soon drown them.
+        | {"initializer_range": 0.2},
         "<s> $A </s>",
     ),
 }
