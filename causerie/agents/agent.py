@@ -17,8 +17,8 @@ from causerie.core.stateful import State, unpack
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
 
-Use = Literal["evaluation", "chat", "any"]
-"""What a command does with its agent. A model that is trained, or loaded from Python, may be put to any use."""
+Use = Literal["evaluation", "chat", "training", "any"]
+"""What a command does with its agent. A model that is loaded from Python may be put to any use."""
 
 
 class Agent(ABC):

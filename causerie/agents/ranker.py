@@ -1,7 +1,6 @@
 """`--model transformer/ranker`"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -103,7 +102,9 @@ class RankerAgent(TrainableAgent):
         person_tokens = PERSON_TOKENS if options.history.person_tokens else ()
         self.tokenizer = tokenizer.with_special([*options.dictionary.special_tokens, *person_tokens])
         self.placement = choose_placement(options.device)
-        self.vectorizer = EncoderVectorizer(self.tokenizer, _within(options.history, options.shape.encoder.positions))
+        positions = options.shape.encoder.positions
+        history = options.history.within(positions, positions, "the model's --n-positions")
+        self.vectorizer = EncoderVectorizer(self.tokenizer, history)
         self.network = BiEncoder(options.shape, len(self.tokenizer)).to(self.placement.device)
         path = options.fixed_candidates_path
         self._fixed = Candidates(read_fixed_candidates(path) if path else ())
@@ -119,7 +120,7 @@ class RankerAgent(TrainableAgent):
             idle["saved_replies"] = "beside --fixed-candidates-path, whose replies are saved. Give only one of them."
         if use == "evaluation":
             idle["repeat_blocking_heuristic"] = "outside a chat. Drop it."
-        if use != "any" and options.eval_candidates == "vocab":
+        if use in ("evaluation", "chat") and options.eval_candidates == "vocab":
             idle["fixed_candidates_path"] = "with --eval-candidates vocab. Add --eval-candidates fixed."
         if use == "evaluation" and options.eval_candidates != "fixed":
             idle["fixed_candidates_path"] = "without --eval-candidates fixed. Give both, or neither."
@@ -290,15 +291,6 @@ class RankerAgent(TrainableAgent):
         truncation = {"clen": Column(context + cut, np.ones_like(cut)), "ctrunc": Column(cut > 0, np.ones_like(cut))}
         label_tokens = sum(len(example.label) for example in examples)
         return Replies(self.id, fields, {**truncation, **columns}, int(context.sum()), label_tokens)
-
-
-def _within(history: DelimitedHistoryOptions, positions: int) -> DelimitedHistoryOptions:
-    limits: dict[str, Any] = {"text_truncate": history.text_truncate, "label_truncate": history.label_truncate}
-    for name, limit in limits.items():
-        if limit is None or limit > positions:
-            say_once(f"--{name.replace('_', '-')} is taken as {positions}, the model's --n-positions.")
-            limits[name] = positions
-    return replace(history, **limits)
 
 
 def _no_candidates(lack: str, source: str, training: bool) -> UserError:

@@ -62,7 +62,6 @@ class Origin:
 class ModelCommand(Command):
     default_model: str | None = None
     origin: Origin | None = None
-    trains = False
     use: Use = "any"
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
@@ -107,7 +106,7 @@ class ModelCommand(Command):
                 if flag.new_model_only and self.settings.values[flag.key] != flag.default:
                     raise UserError(f"{flag.name} is for a new model; {self.origin.path} has its dictionary. Drop it.")
         for flag in (self.settings.flags[key] for key in sorted(self.settings.given)):
-            if flag.training_only and not self.trains:
+            if flag.training_only and self.use != "training":
                 raise UserError(f"{flag.name} does nothing here, since it bears on training alone. Drop it.")
         for key, reason in self.agent_class.idle_flags(self.agent_options, self.use).items():
             self.refuse_idle(defaults, reason, key)

@@ -46,6 +46,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_RANKING_KEYS = ("eval_candidates", "fixed_candidates_path", "sentence_truncate", "score_train")
+
 
 class Training:
     def __init__(self, command: "TrainModel") -> None:
@@ -172,6 +174,7 @@ class Training:
         validation, values = self._options.loop.validation, self._command.settings.values
         # Whatever changes the score of unchanged weights makes earlier scores useless.
         scoring = [values.get(key) for key in ("aggregate_micro", "text_truncate", "label_truncate")]
+        scoring += [values[key] for key in _RANKING_KEYS if key in values]
         if self._options.world == "selfplay" and validation.metric.startswith("reward"):
             scoring += [dump(self._options.selfplay.rewards), dump(self._options.selfplay.rollouts), self._options.seed]
         return Criterion.of(

@@ -47,6 +47,8 @@ class Pretrained:
         with self._loading() as transformers:
             self.config = transformers.AutoConfig.from_pretrained(self._source, **self._trust)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, **self._trust)
+        if getattr(self.config, "quantization_config", None):
+            raise UserError(f"{self._as_given} is quantised, which is not supported. Give the model that it came from.")
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
             raise UserError(f"{self._as_given} has no tokenizer files. Save the tokenizer into the same folder.")
 

@@ -13,6 +13,8 @@ import transformers
 from causerie import Batch, Dialog, EvalModel, Message, TrainModel, UserError, create_agent, create_teacher
 from causerie.core.batch import Row
 from causerie.core.notices import recording_notices
+from causerie.models import linear
+from causerie.models.pretrained import llama_pass
 from causerie.runtime.updater import Updater
 from tests.support.pretrained import write_pretrained
 from tests.support.runs import before_call, outcome, trainstats, weights
@@ -100,13 +102,25 @@ def test_a_special_token_that_someone_types_is_only_text(pretrained):
     assert typed.count(agent.tokenizer.end) == plain.count(agent.tokenizer.end)
 
 
+@pytest.mark.parametrize("onednn", [False, True])
 @pytest.mark.parametrize("kind", MODELS)
-def test_loss_and_gradient_are_those_of_transformers_on_the_replies_alone(pretrained, tiny_task, kind):
+def test_loss_and_gradient_are_those_of_transformers_on_the_replies_alone(
+    pretrained, tiny_task, kind, onednn, monkeypatch
+):
+    monkeypatch.setattr(llama_pass, "_QUERIES_AT_ONCE", 16)
+    for name, value in {
+        "PREFERS_ONEDNN": onednn and linear._HAS_ONEDNN,
+        "_LEAST_WORK": 1,
+        "_WIDE_VECTORS": True,
+    }.items():
+        monkeypatch.setattr(linear, name, value)
     agent = create_agent(model=MODELS[kind], hf_model=pretrained(kind))
     agent.network.train = lambda: agent.network.model.eval()
     corpus = create_teacher(**tiny_task).corpora[0]
     batch = Batch([corpus], [[Row(0, row) for row in range(9)]], training=True, seed=0)
-    loss = agent.loss(batch)
+    with before_call(llama_pass, "read", 0, None) as quick_passes:
+        loss = agent.loss(batch)
+    assert len(quick_passes) == (kind == "llama")
     loss.total.backward()
 
     auto = transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM

@@ -65,7 +65,7 @@ class TrainModel(ModelCommand):
 
     options: TrainModelOptions = TrainModelOptions()
     default_model = "transformer/decoder"
-    trains = True
+    use = "training"
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         """The latest state wins: the checkpoint, then the best model, then `--init-model`."""

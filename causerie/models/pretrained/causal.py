@@ -8,6 +8,7 @@ from torch import Tensor
 
 from causerie.models.network import CausalNetwork, DecodingState, first_tokens
 from causerie.models.packed import Branches, Packed
+from causerie.models.pretrained import llama_pass
 from causerie.models.pretrained.network import PretrainedNetwork, selected
 
 
@@ -40,6 +41,8 @@ class PretrainedCausal(PretrainedNetwork[Cached], CausalNetwork[Cached]):
         """Whether `read` takes branches."""
 
     def read(self, sequences: Packed, wanted: Tensor, branches: Branches | None = None) -> Tensor:
+        if llama_pass.suits(self.model, sequences):
+            return llama_pass.read(self.model, sequences, wanted, branches)
         # Padding comes last, where no token can see it, so a plain pass needs no mask.
         inputs = {"attention_mask": branches.visible, "position_ids": branches.positions} if branches else {}
         states = self.states(input_ids=sequences.pad(sequences.tokens), **inputs)

@@ -4,6 +4,7 @@ import random
 import signal
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +17,8 @@ from causerie.runtime.updater import Updater
 from causerie.worlds.selfplay.world import SelfPlayWorld
 from tests.support.runs import Killed, before_call, die, outcome, quick_options, trainstats, weights
 from tests.support.tiny import as_flags
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "custom_reward.py"
 
 
 @pytest.fixture
@@ -120,7 +123,7 @@ def test_the_kl_penalty_keeps_the_learner_near_its_start(selfplay, says_cat, tmp
 def test_rounds_are_added_as_the_run_goes_on(selfplay, monkeypatch):
     monkeypatch.setattr("causerie.worlds.selfplay.world._ROUNDS_TO_GROW", 3)
     with before_call(SelfPlayWorld, "policy_loss", 0, None) as calls:
-        TrainModel.main(**selfplay, tstep=6, max_turn=5, supervised_share=0, batchsize=2, reward="repetition")
+        TrainModel.main(**selfplay, tstep=6, max_turn=5, supervised_share=0, batchsize=2, reward=f"{EXAMPLE}:asks")
     assert [len(chats[0].said) // 2 for _, chats in calls] == [3, 3, 3, 4, 5, 5]
 
 
