@@ -64,7 +64,8 @@ def with_new_tokens(weights: State, fresh: State, tokenizer: Tokenizer, saved_to
     import torch
 
     log.info("Added %d special token(s) to the dictionary; the old tokens keep their weights.", added)
-    return {name: torch.cat([old, fresh.get(name, old)[len(old) :].cpu()]) for name, old in weights.items()}
+    rows = {**weights, **fresh}
+    return {name: torch.cat([old, rows[name][len(old) :].cpu()]) for name, old in weights.items()}
 
 
 def warn_of_unknown_tokens(unknown: int, tokens: int, task: str, tokenizer: Codec) -> None:
