@@ -127,8 +127,9 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, required=True, help="holds the runs, which resume")
     parser.add_argument("--task", default="dailydialog")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--updates", type=int, default=1500)
+    parser.add_argument("--updates", type=int, help="default: 3000 for shuffled, and 1000 for compare")
     arguments = parser.parse_args()
+    arguments.updates = arguments.updates or (3000 if arguments.experiment == "shuffled" else 1000)
     scratch = arguments.scratch / f"{arguments.task.replace(':', '-')}-{arguments.updates}"
     scratch.mkdir(parents=True, exist_ok=True)
     data = {"task": arguments.task, "datapath": arguments.data_folder}
