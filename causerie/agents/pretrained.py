@@ -60,7 +60,7 @@ class PretrainedAgent(GeneratorAgent):
 
     def __init__(self, options: FineTuningOptions, source: Pretrained, form: ChatFormat) -> None:
         self.source, self.form, self.files = source, form, source.files
-        super().__init__(options, PretrainedTokenizer(source.tokenizer, source.name, form.ending))
+        super().__init__(options, form.tokenizer_for(source.tokenizer, source.name))
 
     @classmethod
     def create(cls, options: FineTuningOptions, corpora_of: CorporaOfSplit) -> Self:
@@ -94,18 +94,21 @@ class PretrainedAgent(GeneratorAgent):
         return self._wrap(model)
 
     def state_dict(self) -> State:
-        return {"files": self.files, "format": list(self.form), "network": self.network.state_dict()}
+        lora = {"lora_scale": self.options.tuning.lora.scale}
+        return {"files": self.files, "format": list(self.form), **lora, "network": self.network.state_dict()}
 
     def load_state_dict(self, state: State) -> None:
-        _, _, weights = unpack(state, "files", "format", "network")
+        _, _, scale, weights = unpack(state, "files", "format", "lora_scale", "network")
         own = self.network.state_dict()
         if not _adapters_in(weights):
             # New adapters go around the saved layers.
             weights = {name: weights.get(name.replace(_ADAPTED, "."), fresh) for name, fresh in own.items()} | {
                 name: saved for name, saved in weights.items() if not name.startswith("model.")
             }
-        elif _adapters_in(weights) != _adapters_in(own):
-            raise UserError("A saved model's --lora-rank and --lora-targets cannot change. Drop those flags.")
+        elif _adapters_in(weights) != _adapters_in(own) or scale != self.options.tuning.lora.scale:
+            raise UserError(
+                "A saved model's --lora-rank, --lora-alpha and --lora-targets cannot change. Drop those flags."
+            )
         self._load_weights(weights)
 
     @abstractmethod
@@ -139,14 +142,6 @@ class CausalAgent(PretrainedAgent):
 
     def build_reader(self) -> OnePassReader:
         return OnePassReader(self.network, self.vectorizer)
-
-    def check_options(self) -> None:
-        super().check_options()
-        if self.options.objective.next_utterance_weight and not self.network.can_branch:
-            raise UserError(
-                f"--next-utterance-weight needs attention over the whole context, which {self.source.name} lacks. "
-                "If it has a sliding window, lower --text-truncate until context and label fit into that."
-            )
 
     def _wrap(self, model: Any) -> PretrainedCausal:
         layout, context = self.vectorizer.layout, self.vectorizer.options.text_truncate

@@ -71,7 +71,7 @@ class OnePassReader(Reader):
         return prefix
 
     def read(self, examples: Sequence[Example], labels: Packed, *, with_endings: bool = False) -> Reading:
-        passes = self._vectorizer.passes(examples, with_endings=with_endings)
+        passes = self._vectorizer.passes(examples, with_endings=with_endings, may_branch=self.network.can_branch)
         sequences = self.pack(passes.sequences, fill=True)
         branches = Branches.of(sequences, passes.branches) if passes.branches else None
         wanted = self._on_device(np.concatenate([passes.label_places, passes.ending_places]))

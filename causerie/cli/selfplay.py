@@ -74,6 +74,7 @@ class SelfPlay:
             "coherence": self._start.next_utterance is None and "a transmitter trained with --next-utterance-weight",
             "persona": (not options.receiver_file and "a --receiver-file")
             or (not Starters(self._teacher.corpora, self._teacher.weights).have_personas and "a task with personas"),
+            "repetition": self._options.rollouts.max_turn < 2 and "a --max-turn of 2 or more",
         }
         weights = parse_rewards(options.reward)
         for name, lack in lacks.items():
@@ -132,10 +133,15 @@ class SelfPlay:
     def _partner(self) -> BatchAgent:
         options = self._options.rollouts
         path = options.partner_model_file
-        partner = companion(self._command, path, "--partner-model-file", "chat").load_agent() if path else self._start
+        loader = (
+            companion(self._command, path, "--partner-model-file", "chat", options.partner_opt_file) if path else None
+        )
+        partner = loader.load_agent() if loader else self._start
         if not isinstance(partner, BatchAgent):
             raise UserError(f"--partner-model-file {path} cannot hold several chats at once. Give a generator.")
-        return partner.speaking_by(options.partner_decoding) if isinstance(partner, GeneratorAgent) else partner
+        if isinstance(partner, GeneratorAgent) and not options.partner_opt_file:
+            return partner.speaking_by(options.partner_decoding)
+        return partner
 
 
 def _frozen_copy(agent: GeneratorAgent) -> GeneratorAgent:

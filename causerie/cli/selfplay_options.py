@@ -23,6 +23,7 @@ _DEFAULTS = {
 }
 # Those of a model's own defaults that have to do with its size, and not with learning from labels.
 _KEPT = ("eval_batchsize", "save_every_n_secs")
+_SUPERVISED = ("dropout", "lora_dropout", "label_smoothing", "shuffle_persona", "head_learningrate")
 
 
 def selfplay_defaults(command: "TrainModel") -> dict[str, Any]:
@@ -59,5 +60,8 @@ def check_selfplay(command: "TrainModel") -> None:
     command.refuse_idle(BatchOptions(), reason, "batch_tokens", "dynamic_batching")
     if (options.batches.batch_size or 0) < 2:
         raise UserError("--batchsize must be at least 2 in self-play: each rollout is judged against the others.")
+    if not options.selfplay.supervised_share:
+        for group in (options.optimizer, command.agent_class.options):
+            command.refuse_idle(group, "with --supervised-share 0, since it bears on real dialogs alone.", *_SUPERVISED)
     if command.settings.values["use_reply"] == "model":
         raise UserError("--use-reply model does nothing in self-play, where a seat's turns are its own. Drop it.")

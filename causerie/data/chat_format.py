@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from causerie.core.dialog import Turn
 from causerie.core.errors import UserError
+from causerie.core.message import SILENCE
 from causerie.core.notices import say_once, warn_once
 from causerie.data.history import Entry, HistoryOptions, Layout
 from causerie.data.tokenizers.pretrained import PretrainedTokenizer
@@ -29,6 +30,16 @@ class ChatFormat(NamedTuple):
     after_reply: str
     ending: str
     """Its first token ends a reply."""
+
+    @property
+    def trailing(self) -> str:
+        """White space that a model writes between its reply and the end token."""
+        return self.after_reply.removesuffix(self.ending) if self.after_reply.endswith(self.ending) else ""
+
+    def tokenizer_for(self, loaded: Any, name: str) -> PretrainedTokenizer:
+        # A model that has not been fine-tuned on the plain transcript goes on to write the next turns.
+        next_turns = ("\nUser:", "\nBot:") if self.before_reply == "\nBot: " else ()
+        return PretrainedTokenizer(loaded, name, self.ending, self.trailing, next_turns)
 
     @classmethod
     def of(cls, tokenizer: Any, name: str, *, is_causal: bool) -> "ChatFormat":
@@ -59,12 +70,14 @@ class ChatFormat(NamedTuple):
         if with_system is None:
             say_once(f"{name} takes no system text, so pinned text opens the first turn.")
         before_pinned, after_pinned = (without_pinned, "\n\n") if with_system is None else with_system[:2]
-        found = cls(without_pinned, before_pinned, after_pinned, before_reply, after_reply, after_reply.lstrip(" "))
+        marks = tuple(token.content for token in tokenizer.added_tokens_decoder.values())
+        ending = after_reply.lstrip(None if after_reply.lstrip().startswith(marks) else " ")
+        found = cls(without_pinned, before_pinned, after_pinned, before_reply, after_reply, ending)
         found._compare_with_template(tokenizer, name, pinned="" if with_system is None else _SYSTEM)
         return found
 
     def _compare_with_template(self, tokenizer: Any, name: str, pinned: str) -> None:
-        layout = ChatLayout(PretrainedTokenizer(tokenizer, name, self.ending), HistoryOptions(), self)
+        layout = ChatLayout(self.tokenizer_for(tokenizer, name), HistoryOptions(), self)
         first, by_turn = layout.render(pinned, [Turn(text, role == "assistant") for role, text in _TURNS])
         entries = [first, *(entry for own in by_turn for entry in own)]
         ours = [token for text, before, after in entries for token in (*before, *layout.tokenizer.encode(text), *after)]
@@ -87,7 +100,7 @@ class ChatLayout(Layout):
         self._form = form
         self._bare_start, self._before_pinned = (tokenizer.markup(piece.rstrip(" "), opens=True) for piece in form[:2])
         self._after_pinned, self.reply_opening = (tokenizer.markup(piece.rstrip(" ")) for piece in form[2:4])
-        self._after_reply = tokenizer.markup(form.after_reply.strip(" "))
+        self._after_reply = tokenizer.markup(form.after_reply.removeprefix(form.trailing).rstrip(" "))
         self._newline = tokenizer.encode("\n")
         self.pinned_closing = len(self._after_pinned)
 
@@ -109,10 +122,10 @@ class ChatLayout(Layout):
             return [Entry(self.as_reply(turn.text), self.reply_opening, self._after_reply)]
         if previous and not previous.own:
             return [Entry(turn.text, self._newline)]
-        return [Entry(_after(self._form.after_reply, turn.text))]
+        return [Entry(_after(self._form.after_reply, "" if turn.text == SILENCE else turn.text))]
 
     def as_reply(self, text: str) -> str:
-        return _after(self._form.before_reply, text)
+        return _after(self._form.before_reply, text) + self._form.trailing
 
 
 def _after(piece: str, text: str) -> str:

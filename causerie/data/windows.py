@@ -70,10 +70,11 @@ class WindowVectorizer(Vectorizer):
         tokens = framed.kept.lengths[last_rows] + len(self._closing) + self._label_lengths(framed.store)[last_rows]
         return Packing(groups, tokens, tokens)
 
-    def passes(self, examples: Sequence[Example], *, with_endings: bool = False) -> Passes:
+    def passes(self, examples: Sequence[Example], *, with_endings: bool = False, may_branch: bool = True) -> Passes:
         """As few sequences as hold every labelled example's context and label.
 
         `with_endings`, they hold the labels' last tokens too, and after those the distractors, as branches.
+        Where there may be none, each distractor gets a sequence and a copy of its context.
         """
         labelled = [example for example in examples if len(example.label)]
         numbers: dict[object, int] = {}
@@ -83,10 +84,15 @@ class WindowVectorizer(Vectorizer):
         sequences = [np.concatenate([longest[n].context, start, longest[n].label[:kept]]) for n in range(len(numbers))]
         branches, last_tokens = [], []
         for home, example in zip(homes, labelled, strict=True):
-            if with_endings and example.distractor is not None:
+            if not with_endings or example.distractor is None:
+                continue
+            if may_branch:
                 branches.append((home, len(sequences[home]), len(example.context) + 1))
-                sequences[home] = np.concatenate([sequences[home], example.distractor])
-                last_tokens.append((home, len(sequences[home]) - 1))
+            else:
+                home = len(sequences)
+                sequences.append(np.concatenate([example.context, start]))
+            sequences[home] = np.concatenate([sequences[home], example.distractor])
+            last_tokens.append((home, len(sequences[home]) - 1))
         offsets = offsets_of(np.array([len(sequence) for sequence in sequences]))
         starts = offsets[homes] + np.array([len(example.context) for example in labelled], dtype=int)
         lengths = np.array([len(example.label) for example in labelled], dtype=int)

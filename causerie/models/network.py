@@ -70,6 +70,8 @@ class CausalNetwork(GeneratorNetwork[Read]):
 
     can_resume = True
     """Whether `extend` takes contexts of which `first` has kept a part."""
+    can_branch = True
+    """Whether `read` takes branches."""
 
     @abstractmethod
     def read(self, sequences: Packed, wanted: Tensor, branches: Branches | None = None) -> Tensor:

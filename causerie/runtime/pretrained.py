@@ -44,6 +44,8 @@ class Pretrained:
         self._trust = {"trust_remote_code": options.trust_remote_code}
         self._source = folder or os.path.expanduser(self.name)
         self._has_weights = folder is None
+        if self._source.startswith((".", os.sep)) and not os.path.isdir(self._source):
+            raise UserError(f"Cannot load {self._as_given}: there is no such folder. Give one, or a name on the Hub.")
         with self._loading() as transformers:
             self.config = transformers.AutoConfig.from_pretrained(self._source, **self._trust)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self._source, **self._trust)
@@ -64,7 +66,10 @@ class Pretrained:
 
     @property
     def is_causal(self) -> bool:
-        return not self.config.is_encoder_decoder and getattr(self.config, "is_decoder", True) is not False
+        from transformers import MODEL_FOR_MASKED_LM_MAPPING
+
+        is_encoder = type(self.config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(self.config, "is_decoder", False)
+        return not (is_encoder or self.config.is_encoder_decoder)
 
     @cached_property
     def files(self) -> dict[str, np.ndarray]:

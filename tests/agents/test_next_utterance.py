@@ -17,7 +17,7 @@ from causerie.models.ranking import ending_states
 from tests.support.runs import quick_options, weights
 from tests.support.tiny import TINY_MODELS
 
-PRETRAINED = {"gpt2": "hf/causal", "llama": "hf/causal", "t5": "hf/seq2seq"}
+PRETRAINED = {"gpt2": "hf/causal", "llama": "hf/causal", "bloom": "hf/causal", "t5": "hf/seq2seq"}
 
 
 @pytest.fixture(scope="module")

@@ -142,6 +142,7 @@ def test_loss_and_gradient_are_those_of_transformers_on_the_replies_alone(
     [
         *((kind, {}) for kind in MODELS),
         ("mistral", {"sliding_window": 8}),
+        ("gpt_neox", {}),
         ("granite", {"logits_scaling": 4.0}),
         ("lfm2", {"layer_types": ["conv", "full_attention"]}),
     ],
@@ -224,8 +225,9 @@ def test_lora_can_be_added_to_a_trained_model_and_changes_its_adapters_alone(opt
     assert {name.replace(".base_layer", ""): value for name, value in lora.items() if "lora_" not in name} == full
     assert sum("lora_" in name for name in lora) == 8
     assert after["ppl"] < before["ppl"]
-    with pytest.raises(UserError, match="cannot change"):
-        TrainModel.main(**options, init_model=tmp_path / "lora", lora_rank=3)
+    for change in ({"lora_rank": 3}, {"lora_alpha": 100}):
+        with pytest.raises(UserError, match="cannot change"):
+            TrainModel.main(**options, init_model=tmp_path / "lora", **change)
 
 
 def test_code_that_comes_with_a_model_runs_only_when_trusted(pretrained, tiny_task, tmp_path, monkeypatch):
@@ -296,6 +298,20 @@ def test_what_a_model_cannot_do_is_refused(tiny_task, tmp_path):
     capped = write_pretrained(tmp_path / "capped", "gemma2", head_dim=6, final_logit_softcapping=1.0)
     with pytest.raises(UserError, match="reshapes its logits"):
         create_agent(model="hf/causal", hf_model=capped)
-    narrow = write_pretrained(tmp_path / "narrow", "mistral", sliding_window=8)
-    with pytest.raises(UserError, match="sliding window"):
-        TrainModel.main(**tiny_task, model="hf/causal", hf_model=narrow, next_utterance_weight=0.4)
+
+
+@pytest.mark.parametrize("gap", [" ", "\n"])
+def test_white_space_before_the_end_token_is_trained_but_neither_ends_a_reply_nor_shows(tmp_path, gap):
+    turn = f"{{% if m.role == 'assistant' %}}A:\n{{{{ m.content + {gap!r} }}}}</s>{{% else %}}<s>{{{{ m.content }}}}<s>"
+    template = f"{{% for m in messages %}}{turn}{{% endif %}}{{% endfor %}}A:{{{{ '\\n' }}}}"
+    with recording_notices() as notices:
+        agent = create_agent(model="hf/causal", hf_model=write_pretrained(tmp_path, "llama", chat_template=template))
+    label = agent.vectorizer.label("a\nb").tolist()
+    assert (agent.source.tokenizer.decode(label), agent.tokenizer.decode(label)) == (f"a\nb{gap}</s>", "a\nb")
+    assert not notices
+
+
+def test_a_plain_transcript_shows_no_marker_of_silence_and_no_invented_turn(pretrained):
+    agent = create_agent(model="hf/causal", hf_model=pretrained("gpt2"))
+    assert agent.source.tokenizer.decode(prompt_of(agent, Dialog().hear("__SILENCE__"))) == "User:\nBot:"
+    assert agent.tokenizer.decode(agent.tokenizer.encode(" hi\nthere\nUser: bye\nBot: hi")) == "hi\nthere"

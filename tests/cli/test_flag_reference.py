@@ -1,8 +1,28 @@
 from pathlib import Path
 
+import pytest
+
 from causerie.cli.help import flag_reference
+from causerie.cli.index import COMMANDS, find_command
+from causerie.core.flag import normalise
+from causerie.core.options import all_flags
+from causerie.core.registry import AGENTS, TEACHERS
 
 
 def test_the_flag_reference_is_current():
     written = (Path(__file__).parents[2] / "docs" / "flags.md").read_text(encoding="utf-8")
     assert written == flag_reference(), "run make docs"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_spelling_stands_for_two_flags(command):
+    """A command reads its own flags before it knows the model's, so it would take the other's value for its own."""
+    own = all_flags(find_command(command).options)
+    keys = {spelling: flag.key for flag in own for spelling in flag.spellings}
+    for registry in (AGENTS, TEACHERS) if "model" in keys else (TEACHERS,) * ("task" in keys):
+        for name in registry.built_in:
+            theirs = all_flags(registry.find(name).options)
+            clashes = {
+                each for flag in theirs for each in map(normalise, flag.names) if keys.get(each, flag.key) != flag.key
+            }
+            assert not clashes, name

@@ -1,6 +1,6 @@
 """A pretrained model's own tokenizer, for texts that are put together piece by piece."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,12 @@ from causerie.core.fingerprint import fingerprint
 
 
 class PretrainedTokenizer:
-    def __init__(self, loaded: Any, name: str, ending: str) -> None:
-        """`loaded` is a tokenizer of transformers. The first token of `ending` ends a reply."""
+    def __init__(self, loaded: Any, name: str, ending: str, trailing: str, next_turns: Sequence[str]) -> None:
+        """`loaded` is a tokenizer of transformers. The first token of `ending` ends a reply.
+
+        A decoded reply loses its `trailing` text, and all from any of `next_turns` on.
+        """
+        self._trailing, self._next_turns = trailing, next_turns
         if not loaded.is_fast:
             raise UserError(f"--hf-model {name} has no tokenizer.json. Convert its tokenizer, or choose another model.")
         self._rules = loaded.backend_tokenizer.to_str()
@@ -51,7 +55,10 @@ class PretrainedTokenizer:
         return _ids(self._for_markup, text) if opens else self._continue(self._for_markup, text)
 
     def decode(self, ids: Iterable[int]) -> str:
-        return self._for_text.decode(list(ids)).removeprefix(" ")
+        text = self._for_text.decode(list(ids)).removeprefix(" ")
+        for opening in self._next_turns:
+            text = text.partition(opening)[0]
+        return text.removesuffix(self._trailing)
 
     def _continue(self, backend: tokenizers.Tokenizer, text: str) -> list[int]:
         """SentencePiece puts a space before a text that stands alone, so this one is made to follow a newline."""

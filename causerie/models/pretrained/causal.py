@@ -38,7 +38,6 @@ class PretrainedCausal(PretrainedNetwork[Cached], CausalNetwork[Cached]):
         by_position = model.config._attn_implementation == "sdpa" and not getattr(model.config, "alibi", False)
         self.can_resume = by_position and min(spans) == math.inf
         self.can_branch = by_position and min(spans) >= most_tokens
-        """Whether `read` takes branches."""
 
     def read(self, sequences: Packed, wanted: Tensor, branches: Branches | None = None) -> Tensor:
         if llama_pass.suits(self.model, sequences):

@@ -31,6 +31,10 @@ class LoraOptions(Options):
         (), "--lora-targets", help="Names of the layers to adapt, such as q_proj,v_proj. Default: all.", **_WITH_LORA
     )
 
+    @property
+    def scale(self) -> float:
+        return self.alpha / self.rank if self.alpha and self.rank else 2
+
 
 class TuningOptions(Options):
     """Fine-tuning"""
@@ -66,7 +70,7 @@ def add_adapters(model: Any, options: LoraOptions) -> None:
         raise UserError(f"--lora-targets: the model has no layer {unknown[0]}. Choose from {', '.join(sorted(names))}.")
     config = peft.LoraConfig(
         r=options.rank,
-        lora_alpha=options.alpha or 2 * options.rank,
+        lora_alpha=options.scale * options.rank,
         lora_dropout=options.dropout,
         target_modules=sorted(options.targets or names),
         fan_in_fan_out=any(type(layer).__name__ == "Conv1D" for layer in model.modules()),

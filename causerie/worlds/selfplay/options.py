@@ -72,23 +72,29 @@ class RolloutOptions(RunOptions):
     """Self-play: conversations"""
 
     partner_model_file: str | None = option(None, "-pmf", help="The partner. Default: the transmitter as it began.")
+    partner_opt_file: str | None = option(
+        None, needs=("partner_model_file", None), help="A JSON or YAML file of its options, its decoding included."
+    )
     max_turn: int = option(3, minimum=1, help="Rounds in a conversation. Those after the third are added gradually.")
-    temperature: float = option(0.7, "--rollout-temperature", above=0, help="Divides the learner's logits.")
-    topk: int = option(20, "--rollout-topk", minimum=2, help="The learner samples among this many likeliest tokens.")
-    block_ngram: int | None = option(
-        2, "--rollout-block-ngram", limit=True, help="Neither seat repeats an n-gram of this size within a reply."
+    rollout_temperature: float = option(0.7, above=0, help="Divides the learner's logits.")
+    rollout_topk: int = option(20, minimum=2, help="The learner samples among this many likeliest tokens.")
+    rollout_block_ngram: int | None = option(
+        2, limit=True, help="Neither seat repeats an n-gram of this size within a reply."
     )
     validation_chats: int = option(64, minimum=2, help="Held-out conversations whose reward a validation reports.")
 
     @property
     def learner_decoding(self) -> DecodingOptions:
         return DecodingOptions(
-            inference="topk", topk=self.topk, temperature=self.temperature, block_ngram=self.block_ngram
+            inference="topk",
+            topk=self.rollout_topk,
+            temperature=self.rollout_temperature,
+            block_ngram=self.rollout_block_ngram,
         )
 
     @property
     def partner_decoding(self) -> DecodingOptions:
-        return DecodingOptions(block_ngram=self.block_ngram)
+        return DecodingOptions(block_ngram=self.rollout_block_ngram)
 
 
 class SelfPlayOptions(RunOptions):

@@ -88,7 +88,7 @@ class SelfPlayWorld(World):
     def policy_loss(self, chats: Sequence[Chat]) -> Tensor:
         """For rollouts of one opening."""
         cast, views = self._cast, [chat.views[LEARNER] for chat in chats]
-        temperature, measured = cast.options.rollouts.temperature, cast.rewards.measure(chats)
+        temperature, measured = cast.options.rollouts.rollout_temperature, cast.rewards.measure(chats)
         payment = cast.rewards.pay(chats, measured, measured)
         log_probabilities = cast.learner.log_probabilities(views, temperature).view(payment.total.shape)
         returns, figures = payment.total, {"reward": payment.total, **payment.parts}

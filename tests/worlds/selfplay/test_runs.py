@@ -212,6 +212,8 @@ def test_the_three_stages_with_their_presets_on_tiny_models(run, tiny_task, pret
         ("--receiver-file {model}", "is no receiver"),
         ("-pmf absent", "--partner-model-file absent does not exist"),
         ("-vmt reward_persona", "not among the validation metrics"),
+        ("--reward repetition --max-turn 1", "a --max-turn of 2"),
+        ("--supervised-share 0 --smoothing 0.1", "real dialogs alone"),
         ("--world supervised", "without --world selfplay"),
     ],
 )
