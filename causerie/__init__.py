@@ -11,17 +11,21 @@ from causerie.core.version import VERSION
 if TYPE_CHECKING:
     from causerie.agents.agent import Agent, BatchAgent
     from causerie.cli.commands.build_dict import BuildDict
+    from causerie.cli.commands.compare import Compare
     from causerie.cli.commands.convert_data import ConvertData
     from causerie.cli.commands.display_data import DisplayData
     from causerie.cli.commands.display_model import DisplayModel
     from causerie.cli.commands.eval_model import EvalModel
+    from causerie.cli.commands.export import Export
     from causerie.cli.commands.interactive import Interactive
     from causerie.cli.commands.plot import Plot
+    from causerie.cli.commands.ratings import Ratings
     from causerie.cli.commands.score_difficulty import ScoreDifficulty
     from causerie.cli.commands.self_chat import SelfChat
+    from causerie.cli.commands.serve import Serve
     from causerie.cli.commands.train_model import TrainModel
     from causerie.cli.commands.verify_data import VerifyData
-    from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher
+    from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher, open_chat
     from causerie.core.batch import Batch, Replies
     from causerie.core.dialog import Dialog
     from causerie.core.errors import MissingSplit, UserError
@@ -43,9 +47,13 @@ _HOMES = {
     "cli.commands.plot": ("Plot",),
     "cli.commands.score_difficulty": ("ScoreDifficulty",),
     "cli.commands.self_chat": ("SelfChat",),
+    "cli.commands.compare": ("Compare",),
+    "cli.commands.export": ("Export",),
+    "cli.commands.ratings": ("Ratings",),
+    "cli.commands.serve": ("Serve",),
     "cli.commands.train_model": ("TrainModel",),
     "cli.commands.verify_data": ("VerifyData",),
-    "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher"),
+    "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher", "open_chat"),
     "core.batch": ("Batch", "Replies"),
     "core.dialog": ("Dialog",),
     "core.errors": ("MissingSplit", "UserError"),
@@ -60,26 +68,31 @@ __all__ = [
     "Batch",
     "BatchAgent",
     "BuildDict",
+    "Compare",
     "ConvertData",
     "Dialog",
     "DialogTeacher",
     "DisplayData",
     "DisplayModel",
     "EvalModel",
+    "Export",
     "Interactive",
     "Message",
     "MissingSplit",
     "Options",
     "Plot",
+    "Ratings",
     "Replies",
     "ScoreDifficulty",
     "SelfChat",
+    "Serve",
     "TrainModel",
     "UserError",
     "VerifyData",
     "create_agent",
     "create_agent_from_model_file",
     "create_teacher",
+    "open_chat",
     "option",
     "register_agent",
     "register_teacher",

@@ -16,6 +16,7 @@ from causerie.core.options import NoOptions, Options
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
+from causerie.models.options import DecodingOptions
 
 Use = Literal["evaluation", "chat", "training", "any"]
 """What a command does with its agent. A model that is loaded from Python may be put to any use."""
@@ -84,6 +85,22 @@ class Agent(ABC):
     def packing(self, corpus: Corpus, training: bool) -> Packing:
         """Which rows must reach this agent together."""
         return Packing.by_episode(corpus)
+
+    @property
+    def decoding(self) -> DecodingOptions | None:
+        """Its rules of decoding, if `speaking_by` can change them."""
+        return None
+
+    def speaking_by(self, decoding: DecodingOptions) -> Self:
+        raise NotImplementedError
+
+    def show_input(self, dialog: Dialog) -> str:
+        """What the agent is given of this dialog, for people to read."""
+        turns = (f"{'said' if turn.own else 'heard'}: {turn.text!r}" for turn in dialog.turns)
+        return "\n".join([f"pinned: {dialog.pinned!r}", *turns])
+
+    def prepare_for_chat(self) -> None:  # noqa: B027
+        """From now on it will mostly answer one dialog at a time."""
 
     def check_options(self) -> None:  # noqa: B027
         """Raise `UserError` for options that this model, as created or restored, cannot serve."""
@@ -155,7 +172,9 @@ class BatchAgent(Agent):
 
     def _remembered_reply(self, reply: Message) -> str | None:
         """History takes the label where there is one."""
-        return self.observation.answers[0] if self.observation.answers else reply.get("text")
+        return (
+            self.observation.answers[0] if self.observation.answers else self.observation.get("said", reply.get("text"))
+        )
 
 
 def checked_reply(agent: Agent, reply: Any) -> Message:

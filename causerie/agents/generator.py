@@ -15,7 +15,7 @@ from causerie.agents.next_utterance import NextUtteranceHead, choose_distractors
 from causerie.agents.reading import Reader, Reading
 from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.agents.writing import Writer
-from causerie.core.batch import Batch, Column, Replies
+from causerie.core.batch import Batch, Column, Replies, Wish
 from causerie.core.dialog import Dialog
 from causerie.core.errors import UserError
 from causerie.core.fingerprint import derive_seed
@@ -23,7 +23,7 @@ from causerie.core.message import Message
 from causerie.core.metrics import Perplexity
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
-from causerie.data.tokenizers.base import Codec
+from causerie.data.tokenizers.base import Codec, spell
 from causerie.data.tokenizers.dictionary import warn_of_unknown_tokens
 from causerie.data.vectorizer import Example, Vectorizer
 from causerie.models.head import TokenLosses
@@ -102,6 +102,19 @@ class GeneratorAgent(TrainableAgent):
         twin.reader = self.build_reader()
         return twin
 
+    @property
+    def decoding(self) -> DecodingOptions:
+        return self.options.decoding
+
+    def show_input(self, dialog: Dialog) -> str:
+        (example,) = self.vectorizer.examples(Batch.of([dialog]))
+        tokens = [*example.context.tolist(), *self.reader.after_context]
+        cut = f"; {example.context_tokens_cut} were cut" if example.context_tokens_cut else ""
+        return f"{spell(tokens, self.tokenizer)}\n({len(tokens)} tokens{cut})"
+
+    def prepare_for_chat(self) -> None:
+        lay_out_for_one_row(self.network.head.weight)
+
     def speaking_by(self, decoding: DecodingOptions) -> Self:
         """A twin with other rules of decoding."""
         twin = self.twin()
@@ -152,7 +165,7 @@ class GeneratorAgent(TrainableAgent):
             return self.next_utterance(self._read_own_turns(dialogs, with_endings=True)[0].endings).sigmoid()
 
     def act(self) -> Message:
-        lay_out_for_one_row(self.network.head.weight)
+        self.prepare_for_chat()
         return super().act()
 
     def reset(self) -> None:
@@ -179,15 +192,19 @@ class GeneratorAgent(TrainableAgent):
                 memory = self._encode(examples, live=not stored)
                 writer = Writer(self.network, self.vectorizer, self.next_utterance, memory)
             if generate:
-                seed = seed_of(batch) if self.options.decoding.samples else 0
-                seeds = [derive_seed(seed, *row) for row in batch.rows]
-                fields, columns["gen_n_toks"] = writer.write(
-                    examples, seeds, self.options.decoding, self.max_reply_tokens
-                )
+                found = writer.write(examples, self._wishes(batch), self.options.decoding, self.max_reply_tokens)
+                pairs = zip(examples, found, strict=True)
+                fields = [writer.fields(*pair, with_counts=bool(batch.wishes)) for pair in pairs]
+                lengths = np.array([len(hypotheses[0].tokens) + 2 for hypotheses in found])
+                columns["gen_n_toks"] = Column(lengths, np.ones_like(lengths))
             if self.options.rank_candidates:
                 ranked = writer.rank(batch.messages, by_loss=self.options.rank_by == "loss")
                 fields = [own | more for own, more in zip(fields, ranked, strict=True)]
         return self._replies(examples, fields, columns, context_tokens)
+
+    def _wishes(self, batch: Batch) -> Sequence[Wish]:
+        seed = seed_of(batch) if self.options.decoding.samples and not batch.wishes else 0
+        return batch.wishes or [Wish(derive_seed(seed, *row)) for row in batch.rows]
 
     def _add_head(self) -> None:
         head = NextUtteranceHead(self.network.head.weight.shape[1]).train(self.network.training)

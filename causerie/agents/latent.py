@@ -58,6 +58,9 @@ class LatentAgent(ScratchAgent):
         """All that depends on having seen the responses. `summary` is (batch, hidden), for the contexts."""
 
     def _examples(self, batch: Batch) -> list[Example]:
+        if batch.wishes:
+            pairs = zip(super()._examples(batch), batch.wishes, strict=True)
+            return [replace(example, seed=derive_seed(wish.seed, "latent")) for example, wish in pairs]
         seed, examples = seed_of(batch), []
         # A curriculum draws with replacement, and each copy of a row deserves a z of its own.
         copies: Counter[Row] = Counter()

@@ -23,6 +23,9 @@ class Reading(NamedTuple):
 
 
 class Reader:
+    after_context: Sequence[int] = ()
+    """What follows a context in the same sequence, before the reply."""
+
     def __init__(self, network: GeneratorNetwork[Any]) -> None:
         self.network = network
 
@@ -58,6 +61,7 @@ class OnePassReader(Reader):
 
     def __init__(self, network: CausalNetwork[Any], vectorizer: WindowVectorizer) -> None:
         super().__init__(network)
+        self.after_context = [network.start]
         self._vectorizer = vectorizer
         # The last live contexts. What is used again is found by its tokens, so conversations cannot mix.
         self._last: tuple[list[np.ndarray], ReadContexts] | None = None

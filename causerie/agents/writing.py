@@ -1,14 +1,15 @@
 """Writing and ranking replies to contexts that have been encoded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from torch import nn
 from torch.nn import functional
 
-from causerie.core.batch import Column
+from causerie.core.batch import Wish
 from causerie.core.message import Message
 from causerie.core.notices import warn_once
 from causerie.data.vectorizer import Example, Vectorizer
@@ -26,17 +27,26 @@ class Writer:
     memory: Any
 
     def write(
-        self, examples: Sequence[Example], seeds: Sequence[int], decoding: DecodingOptions, max_tokens: int
-    ) -> tuple[list[dict[str, Any]], Column]:
-        """The fields of each reply, and the replies' lengths."""
-        requests = [Request(seed, self._blocked(each, decoding)) for seed, each in zip(seeds, examples, strict=True)]
+        self, examples: Sequence[Example], wishes: Sequence[Wish], decoding: DecodingOptions, max_tokens: int
+    ) -> list[list[Hypothesis]]:
+        """For each example, the replies that were found, best first."""
+        requests = [
+            Request(
+                wish.seed, self._blocked(example, decoding), wish.max_tokens, wish.listen and self._relay(wish.listen)
+            )
+            for wish, example in zip(wishes, examples, strict=True)
+        ]
         found = Search(self.network, self.memory, requests, decoding, max_tokens).run()
-        if decoding.rescore_alpha < 1:
-            found = [self._rescore(row, hypotheses, decoding.rescore_alpha) for row, hypotheses in enumerate(found)]
-        decode = self.vectorizer.layout.tokenizer.decode
-        beams = ([(decode(tokens), score) for tokens, score in hypotheses] for hypotheses in found)
-        lengths = np.array([len(hypotheses[0].tokens) + 2 for hypotheses in found])
-        return [{"text": own[0][0], "beam_texts": own} for own in beams], Column(lengths, np.ones_like(lengths))
+        if decoding.rescore_alpha == 1:
+            return found
+        return [self._rescore(row, hypotheses, decoding.rescore_alpha) for row, hypotheses in enumerate(found)]
+
+    def fields(self, example: Example, found: Sequence[Hypothesis], *, with_counts: bool) -> dict[str, Any]:
+        beams = [(self.vectorizer.layout.tokenizer.decode(each.tokens), each.score) for each in found]
+        counts = {"prompt_tokens": len(example.context), "completion_tokens": len(found[0].tokens)}
+        return {"text": beams[0][0], "beam_texts": beams} | (
+            counts | {"was_cut": found[0].was_cut} if with_counts else {}
+        )
 
     def rank(self, messages: Sequence[Message], *, by_loss: bool) -> list[dict[str, Any]]:
         head, fields = None if by_loss else self.next_utterance, list[dict[str, Any]]()
@@ -50,6 +60,18 @@ class Writer:
             fields.append({"text_candidates": [candidates[index] for index in costs.argsort(stable=True).tolist()]})
         return fields
 
+    def _relay(self, listen: Callable[[str], bool]) -> Callable[[list[int]], bool]:
+        """A token may hold half of a character, or change the text before it. Only what has lasted is passed on."""
+        earlier = ""
+
+        def relay(tokens: list[int]) -> bool:
+            nonlocal earlier
+            text = self.vectorizer.layout.tokenizer.decode(tokens)
+            lasting, earlier = commonprefix([earlier, text]), text
+            return listen(lasting.rstrip("\ufffd"))
+
+        return relay
+
     def _blocked(self, example: Example, decoding: DecodingOptions) -> np.ndarray | None:
         if not decoding.context_block_ngram:
             return None
@@ -60,5 +82,5 @@ class Writer:
         replies = [np.array([*hypothesis.tokens, self.network.end]) for hypothesis in hypotheses]
         bonuses = functional.logsigmoid(self.next_utterance(ending_states(self.network, self.memory, row, replies)))
         pairs = zip(hypotheses, bonuses.tolist(), strict=True)
-        rescored = (Hypothesis(tokens, alpha * score + (1 - alpha) * bonus) for (tokens, score), bonus in pairs)
+        rescored = (each._replace(score=alpha * each.score + (1 - alpha) * bonus) for each, bonus in pairs)
         return sorted(rescored, key=lambda hypothesis: -hypothesis.score)

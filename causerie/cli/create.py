@@ -8,10 +8,12 @@ from causerie.agents.agent import Agent, Use
 from causerie.cli.command import Command, GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
 from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.registry import AGENTS
 from causerie.core.settings import Settings
 from causerie.runtime.options import DeviceOptions
 from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
+from causerie.worlds.live_chat import LiveChat
 
 
 class _AgentOptions(RunOptions):
@@ -68,10 +70,30 @@ def create_agent_from_model_file(
     return create_agent(**{**(opt_overrides or {}), **options, "model_file": model_file})
 
 
-def companion(command: Command, path: str, flag: str, use: Use = "any", init_opt: str | None = None) -> ModelCommand:
-    """What loads a second model, which a command names with `flag`, onto the same device."""
+def open_chat(model: Agent | str | os.PathLike[str], persona: str = "", **options: Any) -> LiveChat:
+    """A conversation with a model file, or with an agent that is loaded already and may hold others.
+
+    `options` are the file's, as for `create_agent`, or the loaded agent's decoding in this chat alone.
+    """
+    if not isinstance(model, Agent):
+        return LiveChat(_load({**options, "model_file": model}, "--model-file", "chat").load_agent(), persona)
+    chat = LiveChat(model, persona)
+    if options:
+        chat.set_decoding(**options)
+    return chat
+
+
+def companion(
+    command: Command, given: str, flag: str, use: Use = "any", init_opt: str | None = None, **offered: Any
+) -> ModelCommand:
+    """What loads a second model onto the same device. A command names it with `flag`: by its file, or as --model."""
     shared = (*(own.key for own in all_flags(DeviceOptions())), "trust_remote_code")
-    loader = _CreateAgent({"model_file": path, "init_opt": init_opt}, flag, command.settings.chosen_values(shared))
+    key = "model" if not os.path.exists(given) and given in AGENTS else "model_file"
+    return _load({key: given, "init_opt": init_opt}, flag, use, command.settings.chosen_values(shared) | offered)
+
+
+def _load(given: Mapping[str, Any], flag: str, use: Use, offered: Mapping[str, Any] = {}) -> ModelCommand:
+    loader = _CreateAgent(given, flag, offered)
     loader.use = use
     loader.resolve()
     return loader

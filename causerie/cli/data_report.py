@@ -1,10 +1,10 @@
 """The tables, histograms and marked example that `verify_data` prints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from causerie.data.tokenizers.base import Codec
+from causerie.data.tokenizers.base import Codec, spell
 from causerie.data.vectorizer import Example
 
 _BAR_WIDTH = 40
@@ -38,18 +38,13 @@ def format_histogram(title: str, lengths: np.ndarray) -> str:
 
 
 def format_example(example: Example, tokenizer: Codec) -> str:
-    lines = [f"  context: {_spell(example.context.tolist(), tokenizer, '{}')}"]
+    lines = [f"  context: {spell(example.context.tolist(), tokenizer)}"]
     if example.context_tokens_cut:
         lines.append(f"           ({example.context_tokens_cut} tokens were cut; see --text-truncate)")
-    lines.append(f"  label:   {_spell(example.label.tolist(), tokenizer, '[{}]') or '(none, so nothing is trained)'}")
+    lines.append(f"  label:   {spell(example.label.tolist(), tokenizer, '[{}]') or '(none, so nothing is trained)'}")
     if example.label_tokens_cut:
         lines.append(f"           ({example.label_tokens_cut} tokens were cut; see --label-truncate)")
     return "\n".join(lines)
-
-
-def _spell(ids: Sequence[int], tokenizer: Codec, form: str) -> str:
-    tokens = (tokenizer.tokens[number] for number in ids)
-    return " ".join(form.format(token if token.isprintable() else repr(token)[1:-1]) for token in tokens)
 
 
 def _cell(value: float | None) -> str:

@@ -1,8 +1,11 @@
 """What `eval_model` and `display_model` share: one pass of a model over a task."""
 
+import logging
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from causerie.agents.agent import Agent
 from causerie.cli.command import GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.options import RunOptions, option
@@ -13,6 +16,9 @@ from causerie.teachers.teacher import Teacher
 from causerie.worlds.display import ViewOptions
 from causerie.worlds.exchange import EvaluationWorld, Watcher
 from causerie.worlds.transcript import Exchange, InOrder
+from causerie.worlds.world import Progress
+
+log = logging.getLogger(__name__)
 
 
 class PassOptions(RunOptions):
@@ -48,12 +54,14 @@ class EvaluationCommand(ModelCommand):
         teacher.task.scorer().check()
         return teacher
 
-    def evaluation_world(self, teacher: Teacher, examples_per_task: int | None) -> EvaluationWorld:
+    def evaluation_world(
+        self, teacher: Teacher, examples_per_task: int | None, agent: Agent | None = None
+    ) -> EvaluationWorld:
         from causerie.runtime.randomness import seed_everything
 
         options = self.options
         seed_everything(options.seed)
-        agent = self.load_agent()
+        agent = agent or self.load_agent()
         plan = BatchPlan(
             examples=options.batch_size,
             pack=agent.packing,
@@ -71,5 +79,20 @@ def in_data_order(receive: Callable[[Exchange], None]) -> Watcher:
     def watch(world: EvaluationWorld, progress: object) -> None:
         for exchange in order.release(world.exchanges()):
             receive(exchange)
+
+    return watch
+
+
+def progress_lines(period: float) -> Watcher:
+    examples, due = 0, None
+
+    def watch(world: EvaluationWorld, progress: Progress) -> None:
+        nonlocal examples, due
+        examples += progress.examples
+        now = time.monotonic()
+        if due is not None and now >= due:
+            log.info("Evaluated %d of %d examples.", examples, world.epoch_size)
+        if due is None or now >= due:
+            due = now + period
 
     return watch

@@ -89,6 +89,16 @@ class ModelCommand(Command):
         options_of(found)
         return found
 
+    @property
+    def title(self) -> str:
+        """What people know the model by: its file's name, or else what it was made from."""
+        values = self.settings.values
+        return (
+            self.origin.path.name
+            if self.origin
+            else values.get("hf_model") or values.get("openai_model") or self.model_name
+        )
+
     def groups(self) -> list[Options]:
         known = self._early_model or self.origin or self.default_model
         return [*super().groups(), *([self.agent_class.options] if known else [])]

@@ -1,6 +1,6 @@
 """Many messages at once. Both sides hold columns, and build messages only when someone reads them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -43,6 +43,15 @@ class Row(NamedTuple):
     number: int
 
 
+class Wish(NamedTuple):
+    """What someone who waits for a reply asks of it. An agent that cannot oblige gives its whole reply at the end."""
+
+    seed: int
+    max_tokens: int | None = None
+    listen: Callable[[str], bool] | None = None
+    """Told the reply so far, which will only grow. False says that no more of it is wanted."""
+
+
 @dataclass(frozen=True)
 class Batch:
     """Dialogs to answer, as rows of one source for each task."""
@@ -56,6 +65,8 @@ class Batch:
     """Fixes each row's random choices, whatever else is in the batch. None leaves them to the agent."""
     wants_text: bool = True
     """False when only losses will be read, so that an agent may spare itself the writing."""
+    wishes: Sequence[Wish] | None = None
+    """By row. A generator then adds `prompt_tokens`, `completion_tokens` and `was_cut` to each reply."""
     whole: "Batch | None" = None
     """The batch that this one was split from."""
 

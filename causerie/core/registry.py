@@ -121,6 +121,7 @@ AGENTS = Registry(
         "hugging_face/t5": "causerie.compat.hugging_face:T5Agent",
         "transformer/ranker": "causerie.agents.ranker:RankerAgent",
         "receiver": "causerie.agents.receiver:ReceiverAgent",
+        "openai": "causerie.agents.remote:RemoteAgent",
         "fixed_response": "causerie.agents.baselines:FixedResponseAgent",
         "random_candidate": "causerie.agents.baselines:RandomCandidateAgent",
         "repeat_label": "causerie.agents.baselines:RepeatLabelAgent",

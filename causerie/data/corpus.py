@@ -14,7 +14,7 @@ from causerie.data.cache import Arrays
 from causerie.data.ragged import offsets_of, ranges
 
 ABSENT = -1
-TEXT_COLUMNS = ("text", "pinned", "extra")
+TEXT_COLUMNS = ("text", "pinned", "said", "extra")
 LIST_COLUMNS = ("labels", "label_candidates")
 _ROW_COLUMNS = (*TEXT_COLUMNS, *LIST_COLUMNS, "digest")
 
@@ -44,7 +44,10 @@ class Conversation(NamedTuple):
 
 
 class Corpus:
-    """Examples by row. In the history of a row, each earlier example was answered with its first label."""
+    """Examples by row. In the history of a row, each earlier example was answered with its first label.
+
+    One without labels may have the field `said`: a reply that is history, but is neither learnt nor scored.
+    """
 
     def __init__(self, name: str, arrays: Arrays, attachments: Mapping[int, Mapping[str, Any]] | None = None) -> None:
         """`arrays` come from `CorpusBuilder`, as do `attachments`: fields that JSON cannot hold, by row."""
@@ -94,6 +97,7 @@ class Corpus:
             "labels": self._list(self.arrays["labels"][row]),
             "label_candidates": self._candidates(row),
             "pinned": self._string(self.arrays["pinned"][row]),
+            "said": self._string(self.arrays["said"][row]),
             **(json.loads(extra) if extra else {}),
             **self.attachments.get(row, {}),
             "episode_done": bool(row + 1 == self.episode_offsets[self.episode_of_row[row] + 1]),
@@ -142,13 +146,14 @@ class Corpus:
         pinned, texts[0] = split_opening(self._string(self.arrays["pinned"][start]), texts[0])
         turns: list[Turn] = []
         examples = []
-        for text, list_number in zip(texts, self.arrays["labels"][start:stop].tolist(), strict=True):
+        columns = (self.arrays[name][start:stop].tolist() for name in ("labels", "said"))
+        for text, list_number, said in zip(texts, *columns, strict=True):
             labels = self._list(list_number) or ()
             if text is not None:
                 turns.append(Turn(text, False))
             examples.append((len(turns), labels))
-            if labels:
-                turns.append(Turn(labels[0], True))
+            if labels or said != ABSENT:
+                turns.append(Turn(labels[0] if labels else str(self._string(said)), True))
         return Conversation(pinned, turns, examples)
 
     def _string(self, number: int) -> str | None:

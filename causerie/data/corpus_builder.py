@@ -12,7 +12,7 @@ from causerie.core.errors import UserError, excerpt
 from causerie.data.corpus import ABSENT, LIST_COLUMNS, TEXT_COLUMNS, Corpus
 from causerie.data.ragged import RaggedBuilder
 
-_COLUMN_FIELDS = frozenset({"text", "pinned", "labels", "eval_labels", "label_candidates", "episode_done"})
+_COLUMN_FIELDS = frozenset({"text", "pinned", "said", "labels", "eval_labels", "label_candidates", "episode_done"})
 
 # Repeated strings are stored once, but only this many are remembered, which bounds memory.
 _REMEMBERED = 200_000
@@ -47,17 +47,23 @@ class CorpusBuilder:
     def add(self, message: Mapping[str, Any]) -> None:
         text, pinned = message.get("text"), message.get("pinned") or None
         labels = self._as_tuple(message.get("labels", message.get("eval_labels")))
+        said = message.get("said")
+        if said is not None and labels:
+            raise self._fault("`said` stands in for a label that is not to be learnt. Give one of the two.")
         opens_episode = self._rows == self._episode_offsets[-1]
         if pinned and not opens_episode:
             raise self._fault("`pinned` belongs on the first message of an episode. Put later context in `text`.")
         columns = self._columns
         columns["text"].append(self._string(text))
         columns["pinned"].append(self._string(pinned))
+        columns["said"].append(self._string(said))
         columns["labels"].append(self._list(labels))
         columns["label_candidates"].append(self._candidates(self._as_tuple(message.get("label_candidates"))))
         columns["extra"].append(ABSENT if _COLUMN_FIELDS.issuperset(message) else self._extra(message))
         history = b"" if opens_episode else self._digests[-8:]
-        self._digests += blake2b(repr((pinned, text, labels)).encode(), digest_size=8, salt=history).digest()
+        self._digests += blake2b(
+            repr((pinned, text, labels or said or ())).encode(), digest_size=8, salt=history
+        ).digest()
         self._rows += 1
         if message.get("episode_done"):
             self.end_episode()

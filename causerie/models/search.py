@@ -1,6 +1,6 @@
 """Greedy, beam and sampled decoding of a whole batch at once. The rules of the beam are ParlAI's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ class Hypothesis(NamedTuple):
     tokens: list[int]
     """Without the start and end tokens."""
     score: float
+    was_cut: bool = False
 
 
 class Request(NamedTuple):
@@ -24,6 +25,10 @@ class Request(NamedTuple):
 
     seed: int = 0
     blocked_context: np.ndarray | None = None
+    max_tokens: int | None = None
+    """A limit of its own, which does not count the end token."""
+    listen: Callable[[list[int]], bool] | None = None
+    """Told after each step which tokens are settled. False ends the dialog's search."""
 
 
 class Search:
@@ -38,6 +43,8 @@ class Search:
         """`max_tokens` counts the end token, as `--label-truncate` does."""
         count, width = len(requests), options.beam_size
         self._options = options
+        self._requests = requests
+        self._is_attended = any(request.listen or request.max_tokens for request in requests)
         self._max_tokens = max_tokens
         self._head, self._end, self._unspoken = network.head, network.end, network.unspoken
         device = self._head.weight.device
@@ -80,6 +87,8 @@ class Search:
             self._written = self._written.flatten(0, 1)[rows]
         self._written = torch.cat([self._written, tokens[..., None]], 2)
         remaining = self._collect_endings(tokens)
+        if self._is_attended and step + 1 < self._max_tokens:
+            remaining = self._attend_to_requests(remaining)
         if len(remaining) < len(self._open):
             self._keep(remaining, self._row_numbers() if rows is None else rows)
         elif rows is not None:
@@ -121,12 +130,29 @@ class Search:
             if not (self._leader_has_ended[dialog] and len(self._finished[dialog]) >= self._options.beam_size)
         ]
 
+    def _attend_to_requests(self, rows: list[int]) -> list[int]:
+        """The rows that are to go on. Of several hypotheses, nothing is settled before the end."""
+        leaders, going_on = self._written[:, 0].tolist(), []
+        for row in rows:
+            dialog, written = self._open[row], leaders[row]
+            request = self._requests[dialog]
+            settled = self._spoken(written[1:]) if self._options.beam_size == 1 else []
+            if len(written) - 1 != request.max_tokens and (request.listen is None or request.listen(settled)):
+                going_on.append(row)
+            elif not self._finished[dialog]:
+                self._finish(dialog, [*written, -1], self._scores[row, 0].item())
+        return going_on
+
+    def _spoken(self, tokens: list[int]) -> list[int]:
+        return [token for token in tokens if token not in self._unspoken]
+
     def _finish(self, dialog: int, written: list[int], score: float) -> None:
         """A reply that ran out of room gives up its last token, where the end token should have stood."""
         options = self._options
         penalty = len(written) - 1 if options.mean_score else ((1 + len(written)) / 6) ** options.length_penalty
-        tokens = [token for token in written[1:-1] if token not in self._unspoken]
-        self._finished[dialog].append(Hypothesis(tokens, score / penalty))
+        self._finished[dialog].append(
+            Hypothesis(self._spoken(written[1:-1]), score / penalty, written[-1] != self._end)
+        )
 
     def _keep(self, remaining: list[int], rows: Tensor) -> None:
         self._open = [self._open[row] for row in remaining]

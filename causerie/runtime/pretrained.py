@@ -101,19 +101,12 @@ class Pretrained:
 
     @contextlib.contextmanager
     def _loading(self) -> Iterator[ModuleType]:
-        transformers = import_extra("transformers", extra="hf", needed_by="Pretrained models")
-        verbosity = transformers.logging.get_verbosity()
-        transformers.logging.set_verbosity(max(verbosity, logging.ERROR))
-        # Its bar for reading weights is noise. Downloads keep theirs.
-        hook = transformers.logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
-        try:
-            yield transformers
-        except Exception as error:
-            # The library raises its own errors, and those of its HTTP client and of the weights' format.
-            raise UserError(self._explain(error)) from None
-        finally:
-            transformers.logging.set_verbosity(verbosity)
-            transformers.logging.set_tqdm_hook(hook)
+        with quiet_transformers() as transformers:
+            try:
+                yield transformers
+            except Exception as error:
+                # The library raises its own errors, and those of its HTTP client and of the weights' format.
+                raise UserError(self._explain(error)) from None
 
     def _explain(self, error: Exception) -> str:
         if "trust_remote_code" in str(error):
@@ -122,6 +115,20 @@ class Pretrained:
             return f"{self._as_given} needs code of its own, which is not run. {way_out}."
         cause = str(error).strip().partition("\n")[0]
         return f"Cannot load {self._as_given}: {cause} (Check the name, or give a folder.)"
+
+
+@contextlib.contextmanager
+def quiet_transformers() -> Iterator[ModuleType]:
+    """The library without its advice, and without its bars for reading and writing weights. Downloads keep theirs."""
+    transformers = import_extra("transformers", extra="hf", needed_by="Pretrained models")
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity(max(verbosity, logging.ERROR))
+    hook = transformers.logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
+    try:
+        yield transformers
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)
 
 
 def write_files(files: Mapping[str, np.ndarray], folder: Path) -> None:

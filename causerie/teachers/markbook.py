@@ -6,6 +6,7 @@ import numpy as np
 
 from causerie.core.batch import Batch, Column, Replies
 from causerie.core.errors import UserError
+from causerie.core.message import Message
 from causerie.core.metrics import Metric, MetricBag, Perplexity, Report, Sum, aggregate, as_metric
 from causerie.core.notices import say_once
 from causerie.core.stateful import State
@@ -37,14 +38,13 @@ class Markbook:
             if reply and labelled[index]:
                 message = batch.messages[index]
                 own |= self._scorer.score(reply, message.answers, message.text)
+            if WORD_PERPLEXITY in self._scorer.optional and labelled[index] and not batch.training:
+                own |= _by_the_word(batch.messages[index], replies.messages[index].get("metrics", {}))
             brought = {name: as_metric(value) for name, value in reply.get("metrics", {}).items()}
             for name, metric in (brought | own).items():
                 self._bags[row.task].add(name, metric)
             marks.append(own)
-        columns = replies.columns
-        if WORD_PERPLEXITY in self._scorer.optional and "ltrunc" in columns and "ppl" in columns and not batch.training:
-            columns = {**columns, WORD_PERPLEXITY: _by_the_word(batch, columns)}
-        self._unread.append((np.array([row.task for row in batch.rows]), columns))
+        self._unread.append((np.array([row.task for row in batch.rows]), replies.columns))
         if len(self._unread) >= _MOST_UNREAD:
             self._read_columns()
         return marks
@@ -91,8 +91,9 @@ class Markbook:
         self._unread.clear()
 
 
-def _by_the_word(batch: Batch, columns: Mapping[str, Column]) -> Column:
+def _by_the_word(message: Message, measured: Mapping[str, Metric]) -> dict[str, Metric]:
     """A label's end counts as a word. One that was cut is left out, since its loss is not that of all its words."""
-    words = np.array([len(message.answers[0].split()) + 1 if message.answers else 0 for message in batch.messages])
-    whole = ~np.array(columns["ltrunc"].totals.tolist())
-    return Column(np.array(columns["ppl"].totals.tolist()) * whole, words * whole, Perplexity)
+    loss, cut = measured.get("ppl"), measured.get("ltrunc")
+    if not isinstance(loss, Perplexity) or (cut and cut.value()):
+        return {}
+    return {WORD_PERPLEXITY: Perplexity(loss.total, len(message.answers[0].split()) + 1)}

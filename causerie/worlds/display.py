@@ -13,7 +13,7 @@ from causerie.core.options import RunOptions, option
 
 _STYLES = {"heading": "1;35", "label": "1;34", "reply": "1;32", "aside": "2"}
 _CANDIDATES_SHOWN = 5
-_ALWAYS_SHOWN = ("text", "labels", "eval_labels", "pinned", "episode_done", "explanation")
+_ALWAYS_SHOWN = ("text", "labels", "eval_labels", "pinned", "said", "episode_done", "explanation")
 _MARGIN = len("    labels: ")
 
 
@@ -74,6 +74,8 @@ def format_exchange(
     lines += format_fields(message, fields)
     if message.answers:
         lines.append(paint(_headed("labels", shorten(" | ".join(message.answers))), "label"))
+    if "said" in message:
+        lines.append(paint(f"      said: {shorten(message['said'])}", "aside"))
     if reply is not None:
         if "text" in reply:
             lines.append(paint(_headed("model", shorten(reply.text)), "reply"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from causerie.agents.agent import Agent, check_replies
-from causerie.core.batch import Batch, Replies
+from causerie.core.batch import Batch, Replies, Row
 from causerie.core.metrics import Metric, Report
 from causerie.core.stateful import State, Stateful, load_parts, save_parts
 from causerie.teachers.teacher import Teacher
@@ -36,14 +36,18 @@ class ExchangeWorld(World):
             self._mark(batch, self.agent.batch_act(batch))
         return Progress(examples=len(batch), batches=1, updates=1)
 
-    def exchanges(self) -> Iterator[Exchange]:
-        """The last batch, row by row."""
+    def marked(self) -> Iterator[tuple[Row, Message, Message, dict[str, Metric]]]:
+        """The last batch, row by row: what was asked, the reply, and all its metrics."""
         if self._last is not None:
             batch, replies, marks = self._last
             for row, message, reply, own in zip(batch.rows, batch.messages, replies.messages, marks, strict=True):
-                metrics = {name: metric.value() for name, metric in (reply.get("metrics", {}) | own).items()}
-                task = self.teacher.corpora[row.task].name
-                yield Exchange(task, row.number, message, reply.replace(metrics=metrics or None))
+                yield row, message, reply, reply.get("metrics", {}) | own
+
+    def exchanges(self) -> Iterator[Exchange]:
+        for row, message, reply, marks in self.marked():
+            metrics = {name: metric.value() for name, metric in marks.items()}
+            task = self.teacher.corpora[row.task].name
+            yield Exchange(task, row.number, message, reply.replace(metrics=metrics or None))
 
     def describe(self) -> dict[str, Any]:
         return self.teacher.describe()

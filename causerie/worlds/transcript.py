@@ -83,7 +83,7 @@ class Transcript:
         }
         self._speakers: dict[str, None] = {}
         self._episode: list[Exchange] = []
-        self._started = False
+        self._started, self._finished_bytes = False, 0
         self._seen_fields: set[str] = set()
 
     def writes(self, path: str) -> bool:
@@ -102,18 +102,35 @@ class Transcript:
 
     def end_episode(self, context: Sequence[Message] = ()) -> None:
         """`context` is what the speakers were told beforehand. ParlAI text has no place for it."""
-        if not self._episode:
-            return
-        lines = (
-            self._as_conversation(context) if self._options.save_format == "conversations" else self._as_parlai_text()
-        )
-        with open(self.path, "a" if self._started else "w", encoding="utf-8", newline="\n") as file:
-            file.writelines(f"{line}\n" for line in lines)
-        self._episode, self._started = [], True
+        if self._episode:
+            self._finished_bytes = self._write(context)
+            self._episode = []
+
+    def revise(self, exchanges: Sequence[Exchange]) -> None:
+        """Put these in place of the episode that is under way, and write it as far as it goes."""
+        self._episode = []
+        for exchange in exchanges:
+            self.add(exchange)
+        if exchanges or self._started:
+            self._write(())
+            self._write_metadata()
 
     def close(self) -> None:
         self.end_episode()
         warn_of_unseen("--log-keep-fields", set(self._options.log_keep_fields) - {"all"}, self._seen_fields)
+        self._write_metadata()
+
+    def _write(self, context: Sequence[Message]) -> int:
+        """The open episode, after those that are finished. Gives the file's new size."""
+        in_json = self._options.save_format == "conversations"
+        lines = self._as_conversation(context) if in_json and self._episode else self._as_parlai_text()
+        with open(self.path, "r+b" if self._started else "wb") as file:
+            self._started = True
+            file.seek(self._finished_bytes)
+            file.write("".join(f"{line}\n" for line in lines).encode())
+            return file.truncate()
+
+    def _write_metadata(self) -> None:
         if self._started and self._options.save_format == "conversations":
             write_json(self.path.with_suffix(".metadata"), {**self._metadata, "speakers": list(self._speakers)})
 

@@ -1,46 +1,8 @@
 import numpy as np
-import pytest
 import torch
 
-from causerie.models.decoder import NORM_EPSILON, ROTARY_BASE
-from tests.support.networks import VOCABULARY, build, pack, sequences
-
-
-def as_llama(network):
-    transformers = pytest.importorskip("transformers")
-    shape = network.shape
-    config = transformers.LlamaConfig(
-        vocab_size=VOCABULARY,
-        hidden_size=shape.embedding_size,
-        intermediate_size=shape.ffn_size,
-        num_hidden_layers=shape.layers,
-        num_attention_heads=shape.heads,
-        rms_norm_eps=NORM_EPSILON,
-        rope_theta=ROTARY_BASE,
-        tie_word_embeddings=True,
-    )
-
-    def pairs_to_halves(weight):
-        return weight.unflatten(0, (shape.heads, -1, 2)).transpose(1, 2).flatten(0, 2)
-
-    weights = {"embed_tokens": network.embeddings.weight, "norm": network.norm.weight}
-    for number, block in enumerate(network.blocks):
-        (queries, keys, values), (gates, ups) = block.project.weight.chunk(3), block.expand.weight.chunk(2)
-        layer = {
-            "input_layernorm": block.attention_norm.weight,
-            "self_attn.q_proj": pairs_to_halves(queries),
-            "self_attn.k_proj": pairs_to_halves(keys),
-            "self_attn.v_proj": values,
-            "self_attn.o_proj": block.output.weight,
-            "post_attention_layernorm": block.feed_forward_norm.weight,
-            "mlp.gate_proj": gates,
-            "mlp.up_proj": ups,
-            "mlp.down_proj": block.contract.weight,
-        }
-        weights |= {f"layers.{number}.{name}": weight for name, weight in layer.items()}
-    llama = transformers.LlamaForCausalLM(config).eval()
-    llama.model.load_state_dict({f"{name}.weight": weight for name, weight in weights.items()})
-    return llama
+from causerie.compat.export import as_llama
+from tests.support.networks import build, pack, sequences
 
 
 @torch.no_grad()

@@ -1,11 +1,9 @@
 """`causerie eval_model`"""
 
-import logging
-import time
 from typing import Any
 
 from causerie.cli.command import require_labels
-from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order
+from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order, progress_lines
 from causerie.core.errors import UserError
 from causerie.core.fingerprint import file_fingerprint
 from causerie.core.metrics import Report
@@ -20,11 +18,8 @@ from causerie.train.options import TensorBoardOptions
 from causerie.train.reporters import TensorBoardReporter
 from causerie.train.triggers import Counters
 from causerie.worlds.display import ExchangePrinter, ViewOptions, format_report
-from causerie.worlds.exchange import EvaluationWorld, Watcher
+from causerie.worlds.exchange import Watcher
 from causerie.worlds.transcript import Transcript, TranscriptOptions
-from causerie.worlds.world import Progress
-
-log = logging.getLogger(__name__)
 
 
 class EvalModelOptions(PassOptions):
@@ -80,7 +75,7 @@ class EvalModel(EvaluationCommand):
     def _watchers(self) -> list[Watcher]:
         options, watchers = self.options, []
         if options.log_every_seconds:
-            watchers.append(_progress_lines(options.log_every_seconds))
+            watchers.append(progress_lines(options.log_every_seconds))
         if options.display_examples:
             printer = self.cleanup.enter_context(ExchangePrinter(options.view))
             watchers.append(in_data_order(lambda each: printer.show(each.task, each.message, each.reply)))
@@ -117,18 +112,3 @@ def _what_metrics_read(training: TrainingText) -> dict[str, Any]:
     for vectors in training.vectors_used.values():
         read |= {"word_vectors_description": vectors.description, "word_vectors_fingerprint": vectors.fingerprint}
     return read
-
-
-def _progress_lines(period: float) -> Watcher:
-    examples, due = 0, None
-
-    def watch(world: EvaluationWorld, progress: Progress) -> None:
-        nonlocal examples, due
-        examples += progress.examples
-        now = time.monotonic()
-        if due is not None and now >= due:
-            log.info("Evaluated %d of %d examples.", examples, world.epoch_size)
-        if due is None or now >= due:
-            due = now + period
-
-    return watch

@@ -4,14 +4,17 @@ import itertools
 import random
 import sys
 from collections.abc import Iterator
+from functools import cache
 
-from causerie.agents.human import LEAVE, NEW_CONVERSATION, HumanAgent
 from causerie.cli.command import GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.cli.rating_file import RatingFileOptions, rated_name
+from causerie.cli.terminal import Terminal
 from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, option
+from causerie.data.ratings import Rater, Source
 from causerie.teachers.task import Datatype, TaskOptions
-from causerie.worlds.interactive import InteractiveWorld
+from causerie.worlds.live_chat import LiveChat
 from causerie.worlds.transcript import OutfileOptions, Transcript
 
 
@@ -22,7 +25,9 @@ class InteractiveOptions(RunOptions):
     single_turn: bool = option(False, help="Forget the conversation after each reply.")
     seed: int | None = option(None, minimum=0, help="Seed for sampled replies and drawn personas.")
     fields: tuple[str, ...] = option((), "--display-add-fields", help="Fields of replies to show, such as beam_texts.")
-    outfile: str | None = option(None, help="Write the conversations here.")
+    outfile: str | None = option(None, help="Write the conversations here, each turn as it happens.")
+    rater: str = option("", help="A name to store with your ratings.")
+    ratings: RatingFileOptions = RatingFileOptions()
     model: ModelOptions = ModelOptions()
     tasks: TaskOptions = TaskOptions()
     transcript: OutfileOptions = OutfileOptions()
@@ -43,7 +48,7 @@ class Interactive(ModelCommand):
             self.refuse_idle(TaskOptions(), "without --task. Give both, or neither.")
         only_personas = "in a chat, which takes only personas from its task. Drop it."
         self.refuse_idle(TaskOptions(), only_personas, "receiver_examples", "window_turns", "window_stride")
-        self.protect_inputs("outfile")
+        self.protect_inputs("outfile", "ratings_file")
         if options.outfile:
             transcript = Transcript(options.outfile, "--outfile", options.transcript, self.settings.dump())
             self.cleanup.callback(transcript.close)
@@ -51,14 +56,17 @@ class Interactive(ModelCommand):
             from causerie.runtime.randomness import seed_everything
 
             seed_everything(options.seed)
-        personas, agent, human = self._personas(), self.load_agent(), HumanAgent()
-        if sys.stdin.isatty():
-            print(f"Type {NEW_CONVERSATION} to start a new conversation, and {LEAVE} to leave.")
-        world = InteractiveWorld(
-            human, agent, personas, transcript=transcript, single_turn=options.single_turn, fields=options.fields
-        )
-        while not human.has_left:
-            world.parley()
+        source: Source = "person" if sys.stdin.isatty() else "script"
+        Terminal(
+            personas=self._personas(),
+            chat=LiveChat(self.load_agent()),
+            model=rated_name(self),
+            open_ratings=cache(options.ratings.open),
+            rater=Rater(source, options.rater),
+            transcript=transcript,
+            single_turn=options.single_turn,
+            fields=options.fields,
+        ).run()
 
     def _personas(self) -> Iterator[str]:
         options = self.options

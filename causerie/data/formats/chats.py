@@ -181,12 +181,12 @@ class _ChatParser:
             parts = [*filter(None, parts), json.dumps(calls, ensure_ascii=False)]
         if not parts:
             raise Misfit(f"the turn {excerpt(turn)} has no text. Add it, or name its key with --text-key.")
-        if speaker == "assistant" and 0 in (fields.get("weight"), fields.get("lossweight")):
-            self._reading.count("reply(s) have the weight 0, but are labels like any other", record)
         if fields.get("reasoningcontent") or fields.get("reasoning") or fields.get("thinking"):
             self._reading.count("turn(s) have reasoning beside their text, which is not read", record)
         extension = fields.get(EXTENSION)
         further = check_example(extension) if isinstance(extension, dict) else {}
+        if speaker == "assistant" and 0 in (fields.get("weight"), fields.get("lossweight")):
+            further = further | {"labels": None, "said": "\n".join(parts)}
         return Utterance(speaker, "\n".join(parts), further | self._kept.pick(further) | self._kept.pick(turn))
 
 

@@ -39,6 +39,12 @@ class Codec(Protocol):
     def decode(self, ids: Iterable[int]) -> str: ...
 
 
+def spell(ids: Iterable[int], tokenizer: Codec, form: str = "{}") -> str:
+    """The tokens themselves, for people to read."""
+    tokens = (tokenizer.tokens[number] for number in ids)
+    return " ".join(form.format(token if token.isprintable() else repr(token)[1:-1]) for token in tokens)
+
+
 class Tokenizer(ABC):
     """Immutable. `state_dict` gives the constructor's arguments, which travel with a model's weights."""
 

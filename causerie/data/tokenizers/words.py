@@ -8,9 +8,9 @@ from itertools import chain
 from causerie.data.tokenizers.base import RESERVED, Tokenizer
 from causerie.data.tokenizers.options import DictionaryOptions
 
+WORD_PATTERNS = {"re": r"\w+|\S|\n", "split": r"[.,;:!?]|[^\s.,;:!?]+"}
 SPLITTERS: dict[str, Callable[[str], list[str]]] = {
-    "re": re.compile(r"\w+|\S|\n").findall,
-    "split": re.compile(r"[.,;:!?]|[^\s.,;:!?]+").findall,
+    **{kind: re.compile(pattern).findall for kind, pattern in WORD_PATTERNS.items()},
     "space": lambda text: text.strip().split(" "),
 }
 

@@ -1,0 +1,129 @@
+"""`--model openai`"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from urllib.parse import urlsplit
+
+from causerie.agents.agent import BatchAgent
+from causerie.core.batch import Batch, Replies
+from causerie.core.dialog import Dialog
+from causerie.core.errors import UserError
+from causerie.core.extras import import_extra
+from causerie.core.fingerprint import derive_seed
+from causerie.core.flag import Scope
+from causerie.core.message import SILENCE
+from causerie.core.options import Options, option
+
+
+class RemoteOptions(Options):
+    """OpenAI-compatible endpoint"""
+
+    # Neither is saved: a model file must not decide which of the user's secrets goes where.
+    base_url: str | None = option(
+        None, "--openai-base-url", "--base-url", scope=Scope.COMMAND, help="Such as http://127.0.0.1:8000/v1."
+    )
+    key_variable: str = option(
+        "OPENAI_API_KEY", "--openai-key-variable", scope=Scope.COMMAND, help="The environment variable with the key."
+    )
+    remote_model: str | None = option(None, "--openai-model", help="Its id. Default: the endpoint's only model.")
+    system: str | None = option(None, "--openai-system", help="System text, which comes before any persona.")
+    temperature: float | None = option(None, minimum=0, maximum=2, help="0 is greedy. Default: the endpoint's.")
+    topp: float | None = option(None, above=0, maximum=1, help="Its top_p. Default: the endpoint's.")
+    max_tokens: int | None = option(None, "--openai-max-tokens", minimum=1, help="Most tokens of a reply.")
+    send_seed: bool = option(True, "--openai-send-seed", help="Give each request a seed. Some endpoints refuse one.")
+    retries: int = option(5, "--openai-retries", minimum=0, help="After a 429, a 5xx or no answer, ever more slowly.")
+    timeout_seconds: float = option(120.0, "--openai-timeout", above=0, help="Seconds to wait for a reply.")
+    concurrency: int = option(8, "--openai-concurrency", minimum=1, help="Most requests at once.")
+
+
+class RemoteAgent(BatchAgent):
+    """A model behind any endpoint that speaks OpenAI's chat API."""
+
+    options: RemoteOptions = RemoteOptions()
+
+    def __init__(self, options: RemoteOptions) -> None:
+        super().__init__(options)
+        _check_url(options.base_url)
+        self._openai = import_extra("openai", extra="openai", needed_by="Remote models")
+        self._key = os.environ.get(options.key_variable, "").strip()
+        if not self._key and options.key_variable != RemoteOptions.key_variable:
+            raise UserError("--openai-key-variable names a variable that is not set. Give its name, not the key.")
+        self._client = self._openai.OpenAI(
+            base_url=options.base_url,
+            api_key=self._key or "none",
+            max_retries=options.retries,
+            timeout=options.timeout_seconds,
+        )
+        self._model = options.remote_model or self._only_model()
+
+    @property
+    def id(self) -> str:
+        return self._model
+
+    def batch_act(self, batch: Batch) -> Replies:
+        seeds = [None if batch.seed is None else derive_seed(batch.seed, *row) for row in batch.rows]
+        seeds = [wish.seed for wish in batch.wishes] if batch.wishes else seeds
+        pool = ThreadPoolExecutor(self.options.concurrency)
+        try:
+            return Replies.of(self.id, pool.map(self._reply, batch.dialogs, seeds))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def show_input(self, dialog: Dialog) -> str:
+        return "\n".join(f"{message['role']}: {message['content']!r}" for message in self._messages(dialog))
+
+    def _messages(self, dialog: Dialog) -> list[dict[str, str]]:
+        system = "\n".join(filter(None, (self.options.system, dialog.pinned)))
+        turns = [{"role": "assistant" if own else "user", "content": text} for text, own in dialog.turns]
+        return [{"role": "system", "content": system}] * bool(system) + (
+            turns or [{"role": "user", "content": SILENCE}]
+        )
+
+    def _reply(self, dialog: Dialog, seed: int | None) -> str:
+        options = self.options
+        settings = {"temperature": options.temperature, "top_p": options.topp, "max_tokens": options.max_tokens}
+        settings["seed"] = seed % 2**31 if seed is not None and options.send_seed else None
+        given = {name: value for name, value in settings.items() if value is not None}
+        found = self._call(
+            self._client.chat.completions.create, model=self._model, messages=self._messages(dialog), **given
+        )
+        try:
+            text = found.choices[0].message.content
+        except (AttributeError, IndexError, TypeError):
+            text = None
+        if not isinstance(text, str):
+            raise UserError(f"{options.base_url} gave no text in reply. Check that it speaks OpenAI's chat API.")
+        return text
+
+    def _only_model(self) -> str:
+        names = self._call(lambda: [model.id for model in self._client.models.list()])
+        if len(names) != 1:
+            listed = ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")
+            raise UserError(f"{self.options.base_url} has {len(names)} models ({listed}). Choose with --openai-model.")
+        return names[0]
+
+    def _call(self, request: Any, **arguments: Any) -> Any:
+        options = self.options
+        try:
+            return request(**arguments)
+        except self._openai.APIStatusError as error:
+            said = str(error.body.get("message", "") if isinstance(error.body, dict) else error.body or "")
+            said = said.replace(self._key, "[the key]") if self._key else said
+            fix = f"Set ${options.key_variable}." if error.status_code == 401 else "Check the --openai-* flags."
+            raise UserError(f"{options.base_url} answered {error.status_code}: {said[:200]!r}. {fix}") from None
+        except self._openai.APIConnectionError:
+            tries = f"{options.retries + 1} tries"
+            raise UserError(f"{options.base_url} did not answer in {tries}. Check --openai-base-url.") from None
+        except (self._openai.OpenAIError, AttributeError, ValueError):
+            raise UserError(f"{options.base_url} does not speak OpenAI's chat API. Check --openai-base-url.") from None
+
+
+def _check_url(url: str | None) -> None:
+    if url is None:
+        raise UserError("--model openai needs an endpoint. Give it, as in --openai-base-url http://127.0.0.1:8000/v1.")
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        raise UserError("--openai-base-url is written into reports, so it may hold no secret. Set $OPENAI_API_KEY.")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise UserError(f"--openai-base-url must start with http:// or https:// and a host, not {url!r}.")

@@ -1,0 +1,60 @@
+"""`causerie export`"""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from causerie.cli.command import GeneralOptions
+from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.core.errors import UserError
+from causerie.core.options import RunOptions, all_flags, option
+from causerie.runtime.files import prepare_output
+
+log = logging.getLogger(__name__)
+
+
+class ExportOptions(RunOptions):
+    """Export"""
+
+    folder: str | None = option(
+        None, "--output-dir", "--outdir", "--output", help="A new or empty folder. Default: MODEL_FILE.hf."
+    )
+    model: ModelOptions = ModelOptions()
+    general: GeneralOptions = GeneralOptions()
+
+
+class Export(ModelCommand):
+    """`Export.main(...)` returns the folder."""
+
+    options: ExportOptions = ExportOptions()
+
+    def run(self) -> Path:
+        from causerie.agents.decoder import DecoderAgent
+        from causerie.agents.pretrained import PretrainedAgent
+        from causerie.compat.export import export
+
+        if self.origin is None:
+            raise UserError("There is nothing to export. Give a trained model with --model-file.")
+        if not issubclass(self.agent_class, DecoderAgent | PretrainedAgent):
+            raise UserError(
+                f"{self.origin.path} is a {self.model_name} model, and transformers has no such architecture. "
+                "transformer/decoder, hf/causal and hf/seq2seq models can be exported."
+            )
+        idle = {flag.key for flag in all_flags(self.agent_class.options)} - {"trust_remote_code", "label_truncate"}
+        self.refuse_idle(self.agent_class.options, "in an export. Drop it.", *idle)
+        folder = Path(self.options.folder or f"{self.origin.path}.hf").resolve()
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise UserError(f"--output-dir {folder} exists and is not an empty folder. Choose another.")
+        prepare_output(folder.with_name(f"{folder.name}.partial"), "--output-dir")
+        agent = self.load_agent()
+        assert isinstance(agent, DecoderAgent | PretrainedAgent)
+        with tempfile.TemporaryDirectory(dir=folder.parent, suffix=".partial") as scratch:
+            export(agent, Path(scratch) / "model")
+            (Path(scratch) / "model").replace(folder)
+        if agent.next_utterance:
+            log.info("The next-utterance head is left out: transformers has no place for it.")
+        history = agent.vectorizer.options
+        if history.use_reply == "none" or not history.pin_persona:
+            log.warning("The chat template does not follow --use-reply none or --pin-persona false, as the model did.")
+        log.info("Wrote %s.", folder)
+        return folder

@@ -1,0 +1,173 @@
+"""A chat at the keyboard, or through a pipe."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from causerie.cli.arguments import split_arguments
+from causerie.core.errors import UserError
+from causerie.core.settings import show_value
+from causerie.data.ratings import Feedback, Rater, RatingStore, parse_score
+from causerie.worlds.display import format_fields, paint, warn_of_unseen
+from causerie.worlds.live_chat import LiveChat
+from causerie.worlds.transcript import Exchange, Transcript
+
+_HELP = {
+    "[DONE]": "Start a new conversation",
+    "[EXIT]": "Leave",
+    "[PERSONA] TEXT": "Set the model's persona, with \\n between lines. Alone, show it.",
+    "[UNDO]": "Take back your last message and its reply",
+    "[RETRY]": "Have the last reply written again",
+    "[RATE] 1-5": "Rate the last reply",
+    "[CORRECT] TEXT": "Store a better last reply, and go on from it",
+    "[SET] FLAGS": "Change the decoding, as in [SET] --topk 10. Alone, show it.",
+    "[INPUT]": "Show exactly what the model read for its last reply",
+    "[HELP]": "Show this list",
+}
+
+
+class Terminal:
+    def __init__(
+        self,
+        chat: LiveChat,
+        personas: Iterator[str] | None,
+        *,
+        model: str,
+        open_ratings: Callable[[], RatingStore],
+        rater: Rater,
+        transcript: Transcript | None,
+        single_turn: bool,
+        fields: Sequence[str],
+    ) -> None:
+        """Each conversation takes the next of `personas`, if there are any, until the user sets one."""
+        self._chat = chat
+        self._personas = personas
+        self._model, self._open_ratings, self._rater = model, open_ratings, rater
+        self._transcript = transcript
+        self._single_turn = single_turn
+        self._fields = fields
+        self._earlier_turns = 0
+        self._plain = {"[DONE]": self._done, "[UNDO]": self._undo, "[RETRY]": self._retry}
+        self._plain |= {"[INPUT]": self._show_input, "[HELP]": self._help}
+        self._with_text = {"[PERSONA]": self._persona, "[RATE]": self._rate, "[CORRECT]": self._correct}
+        self._with_text |= {"[SET]": self._set}
+
+    def run(self) -> None:
+        at_keyboard = sys.stdin.isatty()
+        if at_keyboard:
+            # Importing it gives input() line editing and history.
+            with contextlib.suppress(ImportError):
+                importlib.import_module("readline")
+            print("Type [DONE] to start a new conversation, [EXIT] to leave, and [HELP] for more.")
+        self._begin_conversation()
+        for line in _lines("Enter your message: " if at_keyboard else ""):
+            try:
+                self._take(line)
+            except UserError as error:
+                # A script cannot try again, and what follows may depend on the line that failed.
+                if not at_keyboard:
+                    raise
+                print(error, file=sys.stderr)
+            self._save()
+
+    def _take(self, line: str) -> None:
+        word, _, rest = line.strip().partition(" ")
+        if word in self._plain and not rest:
+            self._plain[word]()
+        elif word in self._with_text:
+            self._with_text[word](rest.strip().replace("\\n", "\n"))
+        else:
+            if self._single_turn and self._chat.exchanges:
+                self._begin_conversation()
+            self._stream(lambda on_text: self._chat.say(line.replace("\\n", "\n"), on_text))
+
+    def _stream(self, reply: Callable[[Callable[[str], None]], str]) -> None:
+        print(f"[{self._chat.agent.id}]: ", end="", flush=True)
+        try:
+            reply(lambda text: print(text, end="", flush=True))
+        finally:
+            print(flush=True)
+        message = self._chat.exchanges[-1][1]
+        warn_of_unseen("--display-add-fields", self._fields, set(message))
+        for line in format_fields(message, self._fields):
+            print(line)
+
+    def _begin_conversation(self) -> None:
+        self._earlier_turns += len(self._chat.exchanges)
+        self._chat.reset()
+        if self._transcript:
+            self._transcript.end_episode()
+        if self._personas and (persona := next(self._personas)) != self._chat.persona:
+            self._chat.persona = persona
+            _remark(persona)
+
+    def _save(self) -> None:
+        if self._transcript:
+            pinned, turns = self._chat.persona or None, enumerate(self._chat.exchanges)
+            self._transcript.revise(
+                [
+                    Exchange(
+                        "interactive", self._earlier_turns + n, message.replace(pinned=None if n else pinned), reply
+                    )
+                    for n, (message, reply) in turns
+                ]
+            )
+
+    def _done(self) -> None:
+        _remark("A new conversation begins.")
+        self._begin_conversation()
+
+    def _undo(self) -> None:
+        self._chat.undo()
+        _remark("The last exchange is taken back.")
+
+    def _retry(self) -> None:
+        self._stream(self._chat.retry)
+        if (decoding := self._chat.agent.decoding) and not decoding.samples:
+            _remark("This decoding draws nothing at random. For other replies, try [SET] --topp 0.9.")
+
+    def _show_input(self) -> None:
+        print(self._chat.agent.show_input(self._chat.last_question()))
+
+    def _help(self) -> None:
+        _remark("\n".join(f"{command:16}{meaning}" for command, meaning in _HELP.items()))
+
+    def _persona(self, text: str) -> None:
+        if text:
+            self._chat.persona, self._personas = text, None
+        _remark(self._chat.persona or "There is no persona.")
+
+    def _rate(self, text: str) -> None:
+        self._store(score=parse_score(text))
+
+    def _correct(self, text: str) -> None:
+        if not text:
+            raise UserError("Give the better reply on the same line: [CORRECT] TEXT.")
+        self._store(correction=text)
+        self._chat.correct(text)
+
+    def _store(self, *, score: int | None = None, correction: str | None = None) -> None:
+        """A rating is of what the model said, even after a correction."""
+        question, reply, store = self._chat.last_question(), self._chat.exchanges[-1][1], self._open_ratings()
+        said = reply.get("corrected_from", reply.text)
+        store.add_feedback(Feedback(self._rater, self._model, question, said, score, correction))
+        _remark(f"Stored in {store.path}.")
+
+    def _set(self, text: str) -> None:
+        if text:
+            self._chat.set_decoding(**split_arguments((text if text.startswith("-") else f"--{text}").split()))
+        values = self._chat.describe_decoding().items()
+        _remark(" ".join(f"--{key.replace('_', '-')} {show_value(value)}" for key, value in values) or "No decoding.")
+
+
+def _lines(prompt: str) -> Iterator[str]:
+    """Up to [EXIT] or the end of the input, without blank lines."""
+    with contextlib.suppress(EOFError):
+        while (line := input(prompt).rstrip("\r").removeprefix("\ufeff")).strip() != "[EXIT]":
+            if line.strip():
+                yield line
+
+
+def _remark(text: str) -> None:
+    print(paint(text, "aside"), flush=True)

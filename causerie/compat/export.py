@@ -1,0 +1,138 @@
+"""Models as Hugging Face folders, which load without causerie."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from tokenizers import decoders, models, normalizers, pre_tokenizers
+from torch import Tensor
+
+from causerie.agents.decoder import DecoderAgent
+from causerie.agents.pretrained import PretrainedAgent
+from causerie.core.errors import UserError
+from causerie.core.extras import import_extra
+from causerie.core.reserved import END, PAD, START
+from causerie.data.chat_format import ChatFormat
+from causerie.data.tokenizers.base import RESERVED, Tokenizer
+from causerie.data.tokenizers.byte_bpe import ByteBpeTokenizer
+from causerie.data.tokenizers.words import WORD_PATTERNS
+from causerie.models.decoder import NORM_EPSILON, ROTARY_BASE, Decoder
+from causerie.runtime.pretrained import quiet_transformers
+
+_DECODER_FORMAT = ChatFormat("__end__", "", "__end__", "__start__", "__end__", "__end__")
+# What Python's \w and \s match, for a library whose own differ on accents, numerals and control characters.
+_CLASSES = {r"\w": r"[\p{L}\p{N}_]", r"\S": r"[^\s\x1c-\x1f]", r"\s": r"\s\x1c-\x1f"}
+
+
+def export(agent: DecoderAgent | PretrainedAgent, folder: Path) -> None:
+    """The agent's adapters are merged in place."""
+    transformers = import_extra("transformers", extra="hf", needed_by="Exports")
+    if isinstance(agent, DecoderAgent):
+        model, tokenizer = as_llama(agent.network), _as_fast_tokenizer(agent.tokenizer, transformers)
+        tokenizer.chat_template = chat_template(_DECODER_FORMAT)
+    else:
+        model, tokenizer = _without_adapters(agent.network.model), agent.source.tokenizer
+        if not (tokenizer.chat_template and agent.is_causal):
+            tokenizer.chat_template = chat_template(agent.form, "" if agent.is_causal else agent.form.ending)
+    end = agent.network.end
+    model.generation_config = transformers.GenerationConfig(
+        eos_token_id=end,
+        pad_token_id=end if tokenizer.pad_token_id is None else tokenizer.pad_token_id,
+        decoder_start_token_id=agent.network.start if model.config.is_encoder_decoder else None,
+        min_new_tokens=agent.decoding.min_length,
+        max_new_tokens=max(1, agent.max_reply_tokens - 1),
+    )
+    with quiet_transformers():
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+
+
+def chat_template(form: ChatFormat, closing: str = "") -> str:
+    """Jinja for a format, with `closing` after the opening of the reply that is to come."""
+    text = {name: json.dumps(piece) for name, piece in form._asdict().items()}
+    return (
+        "{% set pinned = messages | selectattr('role', 'eq', 'system') | map(attribute='content') | join('\\n') %}"
+        f"{{{{ {text['before_pinned']} + pinned + {text['after_pinned']} if pinned else {text['without_pinned']} }}}}"
+        "{% for turn in messages if turn.role != 'system' %}{% if turn.role == 'assistant' %}"
+        f"{{{{ {text['before_reply']} + turn.content + {text['after_reply']} }}}}"
+        "{% else %}{{ ('\\n' if not loop.first and loop.previtem.role == 'user' else '') + turn.content }}"
+        "{% endif %}{% endfor %}"
+        f"{{% if add_generation_prompt %}}{{{{ {json.dumps(form.before_reply.rstrip(' ') + closing)} }}}}{{% endif %}}"
+    )
+
+
+def as_llama(network: Decoder) -> Any:
+    import transformers
+
+    shape = network.shape
+    config = transformers.AutoConfig.for_model(
+        "llama",
+        vocab_size=len(network.embeddings.weight),
+        hidden_size=shape.embedding_size,
+        intermediate_size=shape.ffn_size,
+        num_hidden_layers=shape.layers,
+        num_attention_heads=shape.heads,
+        rms_norm_eps=NORM_EPSILON,
+        rope_theta=ROTARY_BASE,
+        tie_word_embeddings=True,
+        pad_token_id=PAD,
+        bos_token_id=START,
+        eos_token_id=END,
+    )
+
+    def pairs_to_halves(weight: Tensor) -> Tensor:
+        return weight.unflatten(0, (shape.heads, -1, 2)).transpose(1, 2).flatten(0, 2)
+
+    weights = {"embed_tokens": network.embeddings.weight, "norm": network.norm.weight}
+    block: Any
+    for number, block in enumerate(network.blocks):
+        (queries, keys, values), (gates, ups) = block.project.weight.chunk(3), block.expand.weight.chunk(2)
+        layer = {
+            "input_layernorm": block.attention_norm.weight,
+            "self_attn.q_proj": pairs_to_halves(queries),
+            "self_attn.k_proj": pairs_to_halves(keys),
+            "self_attn.v_proj": values,
+            "self_attn.o_proj": block.output.weight,
+            "post_attention_layernorm": block.feed_forward_norm.weight,
+            "mlp.gate_proj": gates,
+            "mlp.up_proj": ups,
+            "mlp.down_proj": block.contract.weight,
+        }
+        weights |= {f"layers.{number}.{name}": weight for name, weight in layer.items()}
+    llama = transformers.AutoModelForCausalLM.from_config(config).eval()
+    llama.model.load_state_dict({f"{name}.weight": weight for name, weight in weights.items()})
+    return llama
+
+
+def _without_adapters(model: Any) -> Any:
+    for parent in list(model.modules()):
+        for name, layer in parent.named_children():
+            if "base_layer" in dict(layer.named_children()):
+                layer.merge()
+                parent.add_module(name, layer.base_layer)
+    return model
+
+
+def _as_fast_tokenizer(own: Tokenizer, transformers: Any) -> Any:
+    if isinstance(own, ByteBpeTokenizer):
+        backend = tokenizers.Tokenizer(models.BPE(own.ids, own.merges))
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=own.add_prefix_space)
+        unprefixed = [decoders.Strip(" ", 1, 0)] if own.add_prefix_space else []
+        backend.decoder = decoders.Sequence([decoders.ByteLevel(), *unprefixed])
+    elif own.kind in WORD_PATTERNS:
+        pattern = re.sub(r"\\[wSs]", lambda match: _CLASSES[match.group()], WORD_PATTERNS[own.kind])
+        backend = tokenizers.Tokenizer(models.WordLevel(own.ids, unk_token="__unk__"))
+        backend.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
+    else:
+        raise UserError(
+            f"A model with --dict-tokenizer {own.kind} cannot be exported, since transformers cannot split text as it "
+            "does. Train one with bytelevelbpe, re or split."
+        )
+    if own.lower:
+        backend.normalizer = normalizers.Lowercase()
+    # A reply shows the tokens that the user added, so transformers must not skip them as special.
+    backend.add_tokens([tokenizers.AddedToken(token, normalized=False) for token in own.special])
+    marks = dict(zip(("pad_token", "bos_token", "eos_token"), RESERVED, strict=False))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **marks)

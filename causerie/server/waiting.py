@@ -1,0 +1,25 @@
+"""Waiting for replies only as long as the caller does."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from starlette.requests import ClientDisconnect, Request
+
+from causerie.core.message import Message
+from causerie.worlds.answering import Question
+
+
+async def unless_disconnected(request: Request, asked: Sequence[tuple[Question, Future[Message]]]) -> list[Message]:
+    """The request's body must have been read, so that the next thing to arrive is the news that it is over."""
+    replies = asyncio.gather(*(asyncio.wrap_future(reply) for _, reply in asked))
+    departure = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([replies, departure], return_when=asyncio.FIRST_COMPLETED)
+        if not replies.done():
+            raise ClientDisconnect
+        return replies.result()
+    finally:
+        departure.cancel()
+        for question, _ in asked:
+            question.is_wanted = False

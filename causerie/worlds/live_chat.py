@@ -1,0 +1,100 @@
+"""One conversation with an agent, which can be taken back, tried again and given another persona."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from causerie.agents.agent import Agent, BatchAgent, checked_reply
+from causerie.core.dialog import Dialog
+from causerie.core.errors import UserError
+from causerie.core.message import Message
+from causerie.core.options import dump
+from causerie.core.settings import Settings
+from causerie.worlds.answering import Question, answer
+
+
+class LiveChat:
+    """It owns its history, so any number of chats can share one agent."""
+
+    def __init__(self, agent: Agent, persona: str = "") -> None:
+        agent.prepare_for_chat()
+        self.agent = agent.twin() if isinstance(agent, BatchAgent) else agent
+        self.persona = persona
+        """Pinned context. A change holds from the next reply on."""
+        self.exchanges: list[tuple[Message, Message]] = []
+        """What was said to the agent, and what it replied."""
+        # An agent that keeps its own history need not be taken through it again while this is what it last saw.
+        self._seen: tuple[Dialog, Message] | None = None
+
+    def say(self, text: str, on_text: Callable[[str], None] | None = None) -> str:
+        """The agent's reply. `on_text` is given it piece by piece, as it is written."""
+        message = Message(id="localHuman", text=text, episode_done=False)
+        self.exchanges.append((message, self._reply(self.dialog(), message, on_text)))
+        return self.exchanges[-1][1].text
+
+    def undo(self) -> None:
+        self._require_an_exchange()
+        self.exchanges.pop()
+
+    def retry(self, on_text: Callable[[str], None] | None = None) -> str:
+        self._require_an_exchange()
+        message = self.exchanges[-1][0]
+        self.exchanges[-1] = (message, self._reply(self.dialog(-1), message, on_text))
+        return self.exchanges[-1][1].text
+
+    def correct(self, text: str) -> None:
+        """Go on as if the last reply had been this."""
+        self._require_an_exchange()
+        message, reply = self.exchanges[-1]
+        self.exchanges[-1] = (message, Message(id=reply.id, text=text, episode_done=False, corrected_from=reply.text))
+
+    def reset(self) -> None:
+        """Forget the turns, and keep the persona."""
+        self.exchanges = []
+
+    def set_decoding(self, **options: Any) -> None:
+        """Flags of decoding, such as `topk=10`. Naming a method drops the settings of the one before."""
+        if (current := self.agent.decoding) is None:
+            raise UserError(f"{self.agent.id} has no decoding to change.")
+        asked = Settings([type(current)()])
+        asked.give(options)
+        changes_method = "inference" in asked.given or asked.values["inference"] != type(current).inference
+        method = ("beam_size", "rescore_alpha", "temperature") if changes_method else ()
+        settings = Settings([replace(current, **{key: getattr(type(current), key) for key in method})])
+        settings.give(options)
+        settings.check()
+        self.agent = self.agent.speaking_by(settings.build(current))
+
+    def describe_decoding(self) -> dict[str, Any]:
+        return dump(self.agent.decoding) if self.agent.decoding else {}
+
+    def dialog(self, exchanges: int | None = None) -> Dialog:
+        """The agent's view, up to the end of `self.exchanges[:exchanges]`."""
+        dialog = Dialog(self.persona)
+        for message, reply in self.exchanges[:exchanges]:
+            dialog = dialog.hear(message).say(reply.text)
+        return dialog
+
+    def last_question(self) -> Dialog:
+        """What the last reply answered."""
+        self._require_an_exchange()
+        return self.dialog(-1).hear(self.exchanges[-1][0])
+
+    def _reply(self, before: Dialog, message: Message, on_text: Callable[[str], None] | None) -> Message:
+        question, agent = Question(dialog=before.hear(message), on_text=on_text), self.agent
+        if (
+            not isinstance(agent, BatchAgent)
+            and self._seen
+            and self._seen[0] == before
+            and self._seen[1] is agent.observation
+        ):
+            agent.observe(message)
+            reply = question.conclude(checked_reply(agent, agent.act()))
+        else:
+            (reply,) = answer(agent, [question])
+        self._seen = (question.dialog.say(reply.text), agent.observation)
+        return reply
+
+    def _require_an_exchange(self) -> None:
+        if not self.exchanges:
+            raise UserError("There is no reply yet. Say something first.")
