@@ -1,0 +1,219 @@
+"""The chat API, through the official client where that can say it."""
+
+import base64
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+
+from causerie import open_chat
+from causerie.agents.generator import GeneratorAgent
+from causerie.models.search import Search
+from causerie.server.batcher import Batcher
+from tests.support.runs import before_call
+from tests.support.serving import call, send, serving, user_says, wait_until
+
+PATH, PETS = "/v1/chat/completions", user_says("any pets ?")
+
+
+@pytest.fixture(scope="module")
+def address(bot, tmp_path_factory):
+    with serving(model_file=bot, ratings_file=tmp_path_factory.mktemp("api") / "ratings") as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def client(address):
+    return openai.OpenAI(base_url=f"{address}/v1", api_key="unused", max_retries=0)
+
+
+def ask(client, messages=PETS, **settings):
+    return client.chat.completions.create(model="bot", messages=messages, **settings)
+
+
+def text_of(client, messages=PETS, **settings):
+    return ask(client, messages, **settings).choices[0].message.content
+
+
+def test_the_official_client_gets_the_reply_of_a_chat(client, address, bot):
+    chat = open_chat(bot, persona="your persona: ada")
+    first = ask(client, messages := [{"role": "system", "content": chat.persona}, *PETS], temperature=0)
+    assert (first.choices[0].message.content, first.choices[0].finish_reason) == (chat.say("any pets ?"), "stop")
+    assert first.usage.completion_tokens == len(chat.agent.tokenizer.encode(first.choices[0].message.content))
+    assert first.usage.total_tokens > first.usage.prompt_tokens > 5
+    later = [
+        *messages,
+        first.choices[0].message,
+        {"role": "user", "content": [{"type": "text", "text": "who are you ?"}]},
+    ]
+    assert text_of(client, later) == chat.say("who are you ?")
+    assert [model.id for model in client.models.list()] == [client.models.retrieve("bot").id] == ["bot"]
+    assert call(address, "/health") == (200, {"status": "ok"})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"max_tokens": 3},
+        {"stop": [" a ", "zzz"]},
+        {"stop": "e it !"},
+        *({"temperature": 2, "seed": n} for n in range(6)),
+    ],
+)
+def test_a_stream_adds_up_to_the_whole_reply(client, settings):
+    whole = ask(client, **settings)
+    *chunks, last = ask(client, **settings, stream=True, stream_options={"include_usage": True})
+    pieces = [chunk.choices[0].delta.content or "" for chunk in chunks]
+    assert "".join(pieces) == whole.choices[0].message.content
+    assert (chunks[-1].choices[0].finish_reason, last.usage) == (whole.choices[0].finish_reason, whole.usage)
+    assert settings or sum(map(bool, pieces)) > 5
+
+
+def test_limits_and_sampling(client):
+    whole, short = text_of(client), ask(client, max_tokens=3)
+    assert whole.startswith("yes , i have a ")
+    assert (short.choices[0].message.content, short.choices[0].finish_reason) == ("yes , i", "length")
+    assert short.usage.completion_tokens == 3
+    assert text_of(client, stop=["love", "ve a"]) == "yes , i ha"
+    first, again, other = (text_of(client, temperature=2, seed=seed) for seed in (1, 1, 2))
+    assert first == again != other
+    assert text_of(client, temperature=2, top_p=1e-6) == whole
+
+
+def test_sixteen_callers_at_once_get_what_they_get_alone(client):
+    questions = ["who are you ?", "any pets ?", "do you like figs ?", "hello ben"]
+    asked = [
+        (
+            [{"role": "system", "content": f"your persona: {name}"}, *user_says(*["hi", "hi"] * n, question)],
+            {"max_tokens": 2 + 3 * n},
+        )
+        for n, name in enumerate(["ada", "ben", "cleo", "dev"])
+        for question in questions
+    ]
+    asked += [(PETS, {"temperature": 1.5, "seed": seed}) for seed in (1, 2)]
+    alone, all_sent = [text_of(client, messages, **settings) for messages, settings in asked], threading.Event()
+    with (
+        before_call(Batcher, "submit", len(asked), all_sent.set),
+        before_call(GeneratorAgent, "batch_act", 1, all_sent.wait) as batches,
+        ThreadPoolExecutor(len(asked)) as pool,
+    ):
+        assert list(pool.map(lambda each: text_of(client, each[0], **each[1]), asked)) == alone
+    assert len(batches) < 6 < len(set(alone))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_caller_that_leaves_stops_its_reply(address, stream):
+    caller, writing = [], threading.Event()
+
+    def leave():
+        writing.wait()
+        caller[0].close()
+        wait_until(lambda: not submitted[0][1].is_wanted)
+
+    with before_call(Batcher, "submit", 0, None) as submitted, before_call(Search, "_advance", 2, leave) as steps:
+        caller.append(send(address, PATH, {"messages": PETS, "stream": stream}))
+        writing.set()
+        wait_until(lambda: len(steps) > 1 and not submitted[0][0]._answering)
+    assert len(steps) == 2
+
+
+def test_a_full_queue_gets_a_429_and_one_failure_spoils_no_other_reply():
+    go_on = threading.Event()
+    with (
+        serving(model="test_view", max_queue=2) as address,
+        before_call(Batcher, "_answer", 1, go_on.wait) as batches,
+    ):
+        waiting = [send(address, PATH, {"messages": user_says("first")})]
+        wait_until(lambda: batches)
+        waiting += [send(address, PATH, {"messages": user_says(text)}) for text in ("fail", "third")]
+        wait_until(lambda: len(batches[0][0]._waiting) == 2)
+        status, refusal = call(address, PATH, {"messages": PETS, "stream": True})
+        go_on.set()
+        assert (status, refusal["error"]["type"]) == (429, "rate_limit_error")
+        assert [each.getresponse().status for each in waiting] == [200, 500, 200]
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "param"),
+    [
+        ("{", 400, None),
+        ("[" * 5000, 400, None),
+        ('{"messages": [{"role": "user", "content": "\\ud800"}]}', 400, None),
+        ({"messages": []}, 400, "messages"),
+        ({"messages": [{"role": "tool", "content": "a"}]}, 400, "messages.0.role"),
+        ({"messages": [*PETS, {"role": "assistant", "content": "a"}]}, 400, "messages"),
+        ({"messages": [{**PETS[0], "tool_calls": [1]}]}, 400, "messages"),
+        ({"messages": PETS, "model": "other"}, 404, "model"),
+        ({"messages": PETS, "temperature": -1}, 400, "temperature"),
+        ({"messages": PETS, "max_tokens": "3"}, 400, "max_tokens"),
+        ({"messages": PETS, "n": 2}, 400, "n"),
+        ({"messages": PETS, "presence_penalty": 1}, 400, "presence_penalty"),
+        ({"messages": PETS, "tools": []}, 400, "tools"),
+        ("oversized", 413, None),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_bad_requests_get_openais_errors(address, body, status, param):
+    got, refusal = call(address, PATH, {"messages": user_says("a" * 2**20)} if body == "oversized" else body)
+    assert (got, refusal["error"]["param"], set(refusal["error"])) == (
+        status,
+        param,
+        {"message", "type", "param", "code"},
+    )
+
+
+def test_other_sites_cannot_drive_it(address):
+    body, port = {"messages": PETS}, address.rpartition(":")[2]
+    allowed = [{}, {"Origin": address}, {"Host": f"localhost:{port}"}, {"Host": f"[::1]:{port}"}]
+    assert [call(address, PATH, body, **headers)[0] for headers in allowed] == [200] * 4
+    foreign = [{"Origin": "http://other.test"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}]
+    foreign += [{"Host": "other.test"}, {"Host": "localhost.other.test"}, {"Host": "["}]
+    assert [call(address, PATH, body, **headers)[0] for headers in foreign] == [403] * 6
+    assert call(address, PATH, body, Content_Type="text/plain")[0] == 415
+    assert [call(address, path)[0] for path in ("/docs", "/assets/..%2Fapp.py", PATH)] == [404, 404, 405]
+
+
+def test_a_key_guards_the_api_the_pages_and_the_ratings(monkeypatch):
+    monkeypatch.setenv("CAUSERIE_API_KEY", "sesame")
+    feedback = {"messages": PETS, "reply": "a", "score": 1}
+    requests = [
+        ("/", None),
+        ("/assets/chat.js", None),
+        ("/v1/models", None),
+        (PATH, {"messages": PETS}),
+        ("/api/feedback", feedback),
+    ]
+    keys = {"": 401, "Bearer sesam": 401, "Basic !": 401, "Bearer sésame": 401, "Bearer sesame": 200}
+    keys[f"Basic {base64.b64encode(b'any:sesame').decode()}"] = 200
+    with serving(model="test_view", allowed_hosts="bot.test") as address:
+        for key, status in keys.items():
+            assert {call(address, *request, Authorization=key, Host="bot.test")[0] for request in requests} == {status}
+        assert call(address, "/health")[0] == 200
+
+
+def test_what_cannot_be_served_is_refused_at_the_start(run, address):
+    for flags, message in [
+        (["--host", "0.0.0.0"], "Set CAUSERIE_API_KEY"),
+        (["--allowed-hosts", "bot.test"], "Set CAUSERIE_API_KEY"),
+        (["--port", address.rpartition(":")[2]], "already in use"),
+        (["--question", "Which?"], "without --versus"),
+        (["--versus", "test_view", "--port", 0], "Both sides"),
+        (["--ratings-file", __file__, "--port", 0], "not a database"),
+    ]:
+        status, _, error = run("serve", "-m", "test_view", *flags)
+        assert (status, message in error) == (2, True), error
+
+
+def test_a_model_without_decoding_says_so():
+    with serving(model="test_view") as address:
+        messages = [{"role": "system", "content": "s"}, *user_says("a", "b")]
+        assert (
+            call(address, PATH, {"messages": messages, "temperature": 0})[1]["choices"][0]["message"]["content"]
+            == "s|__SILENCE__|a|b"
+        )
+        assert [call(address, PATH, {"messages": PETS, name: 1})[0] for name in ("temperature", "max_tokens")] == [
+            400,
+            400,
+        ]
