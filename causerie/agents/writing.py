@@ -67,7 +67,7 @@ class Writer:
         def relay(tokens: list[int]) -> bool:
             nonlocal earlier
             text = self.vectorizer.layout.tokenizer.decode(tokens)
-            lasting, earlier = commonprefix([earlier, text]), text
+            lasting, earlier = commonprefix([earlier, text]), text  # noqa: RUF071
             return listen(lasting.rstrip("\ufffd"))
 
         return relay

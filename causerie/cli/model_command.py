@@ -100,8 +100,7 @@ class ModelCommand(Command):
         )
 
     def groups(self) -> list[Options]:
-        known = self._early_model or self.origin or self.default_model
-        return [*super().groups(), *([self.agent_class.options] if known else [])]
+        return [*super().groups(), *([self.agent_class.options] if self._names_a_model else [])]
 
     def resolve(self) -> None:
         self.origin = self.find_origin(self.peek())
@@ -150,6 +149,10 @@ class ModelCommand(Command):
             agent=agent.state_dict(),
         )
 
+    @property
+    def _names_a_model(self) -> bool:
+        return bool(self._early_model or self.origin or self.default_model)
+
     @cached_property
     def _early_model(self) -> str | None:
         return self.peek()["model"]
@@ -171,6 +174,8 @@ class ModelCommand(Command):
             raise UserError(f"{error} {advice}") from None
 
     def _suggest(self, settings: Settings) -> None:
+        if not self._names_a_model:
+            return
         early = self.peek(self.agent_class.options)
         settings.suggest(self.agent_class.defaults_given(early))
         if not self.origin and "dict_file" in settings.flags:

@@ -31,7 +31,9 @@ def export(agent: DecoderAgent | PretrainedAgent, folder: Path) -> None:
     transformers = import_extra("transformers", extra="hf", needed_by="Exports")
     if isinstance(agent, DecoderAgent):
         model, tokenizer = as_llama(agent.network), _as_fast_tokenizer(agent.tokenizer, transformers)
-        tokenizer.chat_template = chat_template(_DECODER_FORMAT)
+        tokenizer.chat_template = chat_template(
+            _DECODER_FORMAT, joint=" \n " if _adds_spaces(agent.tokenizer) else "\n"
+        )
     else:
         model, tokenizer = _without_adapters(agent.network.model), agent.source.tokenizer
         if not (tokenizer.chat_template and agent.is_causal):
@@ -49,15 +51,16 @@ def export(agent: DecoderAgent | PretrainedAgent, folder: Path) -> None:
         tokenizer.save_pretrained(folder)
 
 
-def chat_template(form: ChatFormat, closing: str = "") -> str:
-    """Jinja for a format, with `closing` after the opening of the reply that is to come."""
+def chat_template(form: ChatFormat, closing: str = "", joint: str = "\n") -> str:
+    """Jinja for a format. `closing` follows the opening of the coming reply, and `joint` parts two turns of the user."""
     text = {name: json.dumps(piece) for name, piece in form._asdict().items()}
     return (
         "{% set pinned = messages | selectattr('role', 'eq', 'system') | map(attribute='content') | join('\\n') %}"
         f"{{{{ {text['before_pinned']} + pinned + {text['after_pinned']} if pinned else {text['without_pinned']} }}}}"
         "{% for turn in messages if turn.role != 'system' %}{% if turn.role == 'assistant' %}"
         f"{{{{ {text['before_reply']} + turn.content + {text['after_reply']} }}}}"
-        "{% else %}{{ ('\\n' if not loop.first and loop.previtem.role == 'user' else '') + turn.content }}"
+        "{% else %}{% if not loop.first and loop.previtem.role == 'user' %}"
+        f"{{{{ {json.dumps(joint)} }}}}{{% endif %}}{{{{ turn.content }}}}"
         "{% endif %}{% endfor %}"
         f"{{% if add_generation_prompt %}}{{{{ {json.dumps(form.before_reply.rstrip(' ') + closing)} }}}}{{% endif %}}"
     )
@@ -113,6 +116,10 @@ def _without_adapters(model: Any) -> Any:
                 layer.merge()
                 parent.add_module(name, layer.base_layer)
     return model
+
+
+def _adds_spaces(own: Tokenizer) -> bool:
+    return isinstance(own, ByteBpeTokenizer) and own.add_prefix_space
 
 
 def _as_fast_tokenizer(own: Tokenizer, transformers: Any) -> Any:

@@ -53,7 +53,7 @@ class Dialog:
     pinned: str = ""
     """Persona or system text, which outlives old turns when history is truncated."""
     turns: tuple[Turn, ...] = ()
-    message: Message = field(default_factory=Message)
+    message: Message = field(default_factory=Message, hash=False)
     """The last message heard, with its labels and candidates."""
 
     def hear(self, message: Message | str) -> "Dialog":

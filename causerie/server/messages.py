@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from causerie.core.dialog import Dialog
 from causerie.core.message import SILENCE
@@ -19,7 +19,7 @@ class TextPart(Body):
 
 class ChatMessage(Body):
     # Clients hand a reply back with the empty fields that it came with, such as `tool_calls`.
-    model_config = {**Body.model_config, "extra": "allow"}
+    model_config = ConfigDict(extra="allow")
 
     role: Literal["system", "developer", "user", "assistant"]
     content: str | list[TextPart]

@@ -6,6 +6,7 @@ from typing import Any
 
 from causerie.agents.agent import Agent, check_replies
 from causerie.core.batch import Batch, Replies, Row
+from causerie.core.message import Message
 from causerie.core.metrics import Metric, Report
 from causerie.core.stateful import State, Stateful, load_parts, save_parts
 from causerie.teachers.teacher import Teacher

@@ -12,7 +12,7 @@ from tests.support.runs import quick_options
 CHATS = [
     Dialog("your persona: ada\nyour persona: a cat").hear("Who are you ?"),
     Dialog().hear("hello ben").say("hi").hear("any pets ?"),
-    Dialog().hear("do you like crème brûlée, 東京 or x²\x1f ?").hear("[tag] figs\n ?"),
+    Dialog().hear("do you like crème brûlée, 東京 or x²\x1f ?").hear("and [tag] figs\n ?"),
 ]
 
 

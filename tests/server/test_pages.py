@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -32,7 +33,7 @@ def page(browser):
     """It fails the test at the end if a script broke, markup ran, or anything came from elsewhere."""
     page, faults = browser.new_page(viewport={"width": 900, "height": 640}), []
     page.on("pageerror", faults.append)
-    page.on("request", lambda asked: asked.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(asked.url))
+    page.on("request", lambda asked: urlsplit(asked.url).hostname in ("127.0.0.1", None) or faults.append(asked.url))
     yield page
     assert (faults, page.evaluate("window.ran"), page.locator("body img, body script").count()) == ([], None, 0)
     page.close()
