@@ -89,9 +89,18 @@ class ModelCommand(Command):
         options_of(found)
         return found
 
+    @property
+    def title(self) -> str:
+        """What people know the model by: its file's name, or else what it was made from."""
+        values = self.settings.values
+        return (
+            self.origin.path.name
+            if self.origin
+            else values.get("hf_model") or values.get("openai_model") or self.model_name
+        )
+
     def groups(self) -> list[Options]:
-        known = self._early_model or self.origin or self.default_model
-        return [*super().groups(), *([self.agent_class.options] if known else [])]
+        return [*super().groups(), *([self.agent_class.options] if self._names_a_model else [])]
 
     def resolve(self) -> None:
         self.origin = self.find_origin(self.peek())
@@ -140,6 +149,10 @@ class ModelCommand(Command):
             agent=agent.state_dict(),
         )
 
+    @property
+    def _names_a_model(self) -> bool:
+        return bool(self._early_model or self.origin or self.default_model)
+
     @cached_property
     def _early_model(self) -> str | None:
         return self.peek()["model"]
@@ -161,6 +174,8 @@ class ModelCommand(Command):
             raise UserError(f"{error} {advice}") from None
 
     def _suggest(self, settings: Settings) -> None:
+        if not self._names_a_model:
+            return
         early = self.peek(self.agent_class.options)
         settings.suggest(self.agent_class.defaults_given(early))
         if not self.origin and "dict_file" in settings.flags:
