@@ -8,7 +8,7 @@ import numpy as np
 
 from causerie.core.errors import UserError
 from causerie.data.corpus import Corpus
-from causerie.data.formats.text import read_lines
+from causerie.data.formats.text import find_encoding, read_lines
 from causerie.scoring.overlap import normalise
 
 
@@ -46,7 +46,7 @@ def read_fixed_candidates(path: str) -> list[str]:
     file = Path(path).expanduser()
     if not file.is_file():
         raise UserError(f"--fixed-candidates-path {path} is not a file. Give a text file with one reply a line.")
-    replies = [line.strip().replace("\\n", "\n") for _, line in read_lines(file) if line.strip()]
+    replies = [line.strip().replace("\\n", "\n") for _, line in read_lines(file, find_encoding(file)) if line.strip()]
     if not replies:
         raise UserError(f"--fixed-candidates-path {path} is empty. Write one reply a line.")
     return replies

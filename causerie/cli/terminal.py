@@ -83,11 +83,14 @@ class Terminal:
             self._stream(lambda on_text: self._chat.say(line.replace("\\n", "\n"), on_text))
 
     def _stream(self, reply: Callable[[Callable[[str], None]], str]) -> None:
-        print(f"[{self._chat.agent.id}]: ", end="", flush=True)
-        try:
-            reply(lambda text: print(text, end="", flush=True))
-        finally:
-            print(flush=True)
+        # The name waits for the first piece, since an agent may log something before that.
+        opening = [f"[{self._chat.agent.id}]: "]
+
+        def show(text: str) -> None:
+            print(opening.pop() + text if opening else text, end="", flush=True)
+
+        reply(show)
+        show("\n")
         message = self._chat.exchanges[-1][1]
         warn_of_unseen("--display-add-fields", self._fields, set(message))
         for line in format_fields(message, self._fields):

@@ -52,7 +52,7 @@ def export(agent: DecoderAgent | PretrainedAgent, folder: Path) -> None:
 
 
 def chat_template(form: ChatFormat, closing: str = "", joint: str = "\n") -> str:
-    """Jinja for a format. `closing` follows the opening of the coming reply, and `joint` parts two turns of the user."""
+    """Jinja for a format. `closing` follows the opening of the coming reply, and `joint` parts a user's turns."""
     text = {name: json.dumps(piece) for name, piece in form._asdict().items()}
     return (
         "{% set pinned = messages | selectattr('role', 'eq', 'system') | map(attribute='content') | join('\\n') %}"

@@ -70,10 +70,13 @@ async def _refuse(request: Request, error: Exception) -> Response:
 def listen(host: str, port: int) -> socket.socket:
     """Port 0 takes any that is free."""
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (")[0]
         raise UserError(f"Cannot listen on --host {host} --port {port}: {reason}. Choose another.") from None
+    # Connections inherit it. Without it, a reply's second piece waits 40 ms for the first to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:

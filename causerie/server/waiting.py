@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import Future
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -15,7 +16,8 @@ async def unless_disconnected(request: Request, asked: Sequence[tuple[Question, 
     replies = asyncio.gather(*(asyncio.wrap_future(reply) for _, reply in asked))
     departure = asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([replies, departure], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [replies, departure]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not replies.done():
             raise ClientDisconnect
         return replies.result()

@@ -52,7 +52,7 @@ def test_arguments_are_split_by_exact_tokens():
         ("dd -t chitchat extra", "'extra' follows no flag"),
         ("dd -t", "--task needs a value"),
         ("dd TASK -dt vaild", "Did you mean valid?"),
-        ("dd TASK -bs 2", "train_model, eval_model or display_model"),
+        ("dd TASK -bs 2", "train_model, eval_model, display_model"),
         ("dd TASK --seed 3", "--seed does nothing"),
         ("dd -t chitchat -ffdp x", "--task fromfile"),
         ("dd TASK -o absent.json", "--init-opt absent.json does not exist"),

@@ -33,7 +33,7 @@ def texts(chats):
 
 def test_each_chat_is_written_as_it_ends_and_both_speakers_see_the_opener(talker, tmp_path, monkeypatch):
     monkeypatch.setattr(Transcript, "close", lambda self: None)
-    (tmp_path / "openers").write_text("hello ben\n\nany pets ?\n")
+    (tmp_path / "openers").write_text("hello ben\r\n\nany pets ?\n", encoding="utf-16")
     options = {"model_file": talker, "num_self_chats": 5, "seed_messages_from_file": tmp_path / "openers"}
     options |= {"persona": "your persona: ada\\nyour persona: a cat", "partner_persona": "your persona: ben"}
     with before_call(GeneratorAgent, "batch_act", 23, die) as calls, pytest.raises(Killed):

@@ -80,8 +80,8 @@ def test_batched_cached_search_equals_the_plain_one(name, options):
     network = talkative(name)
     for context, found in zip(CONTEXTS, search(network, CONTEXTS, **options), strict=True):
         expected = plain_beam_search(network, context, DecodingOptions(**options))
-        assert [tokens for tokens, _ in found] == [tokens for tokens, _ in expected]
-        assert [score for _, score in found] == pytest.approx([score for _, score in expected], abs=1e-4)
+        assert [each.tokens for each in found] == [tokens for tokens, _ in expected]
+        assert [each.score for each in found] == pytest.approx([score for _, score in expected], abs=1e-4)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -84,8 +84,8 @@ def _comparisons(votes: Sequence[Vote]) -> Iterator[dict[str, Any]]:
         winner = None if vote.choice == "tie" else vote.models[vote.choice == "right"]
         key = (vote.rater.source, vote.question, "replies" if vote.dialog else "conversations", first, second)
         outcomes[key]["ties" if winner is None else "wins" if winner == first else "losses"] += 1
-    for key, counts in sorted(outcomes.items()):
-        row = dict(zip(("source", "question", "compared", "model", "versus"), key, strict=True))
+    for group, counts in sorted(outcomes.items()):
+        row = dict(zip(("source", "question", "compared", "model", "versus"), group, strict=True))
         rate = WinRate.of(counts["wins"], counts["losses"])
         yield row | {name: counts[name] for name in ("wins", "losses", "ties")} | (rate._asdict() if rate else {})
 

@@ -11,7 +11,7 @@ from causerie.core.errors import DataError, UserError
 from causerie.core.fingerprint import derive_seed
 from causerie.core.message import Message
 from causerie.core.options import RunOptions, option
-from causerie.data.formats.text import read_lines
+from causerie.data.formats.text import find_encoding, read_lines
 from causerie.teachers.task import Datatype, TaskOptions
 from causerie.worlds.conversation import Chat, Starter, Starters, converse
 from causerie.worlds.display import format_fields, paint, warn_of_unseen
@@ -162,7 +162,7 @@ def _write(transcript: Transcript, personas: list[str], said: list[Message]) -> 
 def _read_openers(path: str) -> list[str]:
     if not Path(path).is_file():
         raise UserError(f"--seed-messages-from-file {path} is not a file. Give one with an opening line on each line.")
-    lines = [line.strip() for _, line in read_lines(Path(path)) if line.strip()]
+    lines = [line.strip() for _, line in read_lines(Path(path), find_encoding(Path(path))) if line.strip()]
     if not lines:
         raise DataError(path, None, "there is no opening line. Write one on each line.")
     return lines
