@@ -19,7 +19,7 @@ from causerie.core.batch import Batch, Column, Replies, Wish
 from causerie.core.dialog import Dialog
 from causerie.core.errors import UserError
 from causerie.core.fingerprint import derive_seed
-from causerie.core.message import Message
+from causerie.core.message import SILENCE, Message
 from causerie.core.metrics import Perplexity
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
@@ -198,7 +198,7 @@ class GeneratorAgent(TrainableAgent):
                 lengths = np.array([len(hypotheses[0].tokens) + 2 for hypotheses in found])
                 columns["gen_n_toks"] = Column(lengths, np.ones_like(lengths))
             if self.options.rank_candidates:
-                ranked = writer.rank(batch.messages, by_loss=self.options.rank_by == "loss")
+                ranked = writer.rank(batch.messages, self.options.rank_by, self._encode_silence)
                 fields = [own | more for own, more in zip(fields, ranked, strict=True)]
         return self._replies(examples, fields, columns, context_tokens)
 
@@ -230,6 +230,9 @@ class GeneratorAgent(TrainableAgent):
 
     def _encode(self, examples: Sequence[Example], *, live: bool) -> Any:
         return self.reader.encode(examples, live=live)
+
+    def _encode_silence(self) -> Any:
+        return self._encode(self._examples(Batch.of([Dialog().hear(SILENCE)], seed=0)), live=False)
 
     def _read_own_turns(self, dialogs: Sequence[Dialog], *, with_endings: bool) -> tuple[Reading, Packed]:
         self.network.eval()

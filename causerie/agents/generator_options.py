@@ -38,10 +38,11 @@ class GeneratorOptions(RunOptions):
         None, help="Measure the loss without writing replies. Default: only in validations that need no text."
     )
     rank_candidates: bool = option(False, "-rc", help="Rank each example's candidates.")
-    rank_by: Literal["auto", "loss"] = option(
+    rank_by: Literal["auto", "loss", "gain"] = option(
         "auto",
         needs=("rank_candidates", None),
-        help="auto takes the next-utterance head if there is one, and otherwise the mean token loss.",
+        help="auto takes the next-utterance head if there is one, and otherwise the mean token loss. "
+        "gain is how much likelier a candidate is after its context than after none.",
     )
     objective: ObjectiveOptions = ObjectiveOptions()
     decoding: DecodingOptions = DecodingOptions()

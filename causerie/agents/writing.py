@@ -48,15 +48,21 @@ class Writer:
             counts | {"was_cut": found[0].was_cut} if with_counts else {}
         )
 
-    def rank(self, messages: Sequence[Message], *, by_loss: bool) -> list[dict[str, Any]]:
-        head, fields = None if by_loss else self.next_utterance, list[dict[str, Any]]()
+    def rank(self, messages: Sequence[Message], by: str, silence: Callable[[], Any]) -> list[dict[str, Any]]:
+        """`by` is the value of --rank-by. `silence` gives the memory of one context in which nothing was said."""
+        head, fields = self.next_utterance if by == "auto" else None, list[dict[str, Any]]()
+        unprompted = silence() if by == "gain" else None
         for row, candidates in enumerate(message.label_candidates for message in messages):
             if not candidates:
                 warn_once("--rank-candidates is on, but some examples have no label_candidates to rank.")
                 fields.append({})
                 continue
-            given = (self.network, self.memory, row, [self.vectorizer.label(text) for text in candidates])
+            labels = [self.vectorizer.label(text) for text in candidates]
+            given = (self.network, self.memory, row, labels)
             costs = -head(ending_states(*given)) if head else mean_label_losses(*given)
+            if unprompted is not None:
+                lengths = costs.new_tensor([len(label) for label in labels])
+                costs = (costs - mean_label_losses(self.network, unprompted, 0, labels)) * lengths
             fields.append({"text_candidates": [candidates[index] for index in costs.argsort(stable=True).tolist()]})
         return fields
 

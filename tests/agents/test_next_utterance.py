@@ -118,8 +118,13 @@ def test_the_head_learns_to_rank_and_ranks_alone(trained, tiny_task):
     assert (report["pred"] > 0.8, report["hits@1"] > 0.4) == (True, True), report
     candidates = ["hi", "i am ada .", "rice ? yes !", "i am ben .", "figs ? yes !", "i am"]
     dialog = Dialog("your persona: ada").hear(Message(text="who are you ?", label_candidates=candidates))
-    by_head, by_loss = (create_agent(model_file=trained, rc=True, rank_by=by) for by in ("auto", "loss"))
+    by_head, by_loss, by_gain = (create_agent(model_file=trained, rc=True, rank_by=b) for b in ("auto", "loss", "gain"))
+    after_context, after_silence = (
+        by_gain.log_probabilities([before.say(text) for text in candidates])
+        for before in (dialog, Dialog().hear("__SILENCE__"))
+    )
     likelihoods = {
+        by_gain: (after_context - after_silence) * torch.tensor([len(text.split()) + 1 for text in candidates]),
         by_head: by_head.next_utterance_probabilities([dialog.say(text) for text in candidates]),
         by_loss: by_loss.log_probabilities([dialog.say(text) for text in candidates]),
     }
