@@ -27,7 +27,7 @@ def read(tmp_path):
 FORMS = {
     "glove": GLOVE,
     "fasttext": "3 3\n" + GLOVE.replace("\n", " \n"),
-    "gzip": gzip.compress(GLOVE.encode()),
+    "gzip": gzip.compress(GLOVE.encode(), mtime=0),
     "windows": "\ufeff3 3\r\n" + GLOVE.replace("\n", "\r\n"),
     "powershell": GLOVE.encode("utf-16"),
     "tabs": GLOVE.replace(" ", "\t"),
@@ -72,7 +72,7 @@ def test_beyond_the_common_words_only_wanted_ones_are_kept(read, monkeypatch):
         (b"1 3\nthe " + struct.pack("<3f", 0.5, -1, 2), "word2vec's binary format. Convert it"),
         (struct.pack("<3i", 793712314, 12, 300), r"the \.vec file"),
         (b"PK\x03\x04rest", "zip archive. Unpack it"),
-        (gzip.compress(GLOVE.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(GLOVE.encode(), mtime=0)[:-12], "damaged or cut short"),
     ],
 )
 def test_faults_name_the_place_and_the_cause(read, contents, problem):
