@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs
+.PHONY: setup demo test slow lint docs
 
 setup: .venv/.installed
 
@@ -18,6 +18,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --quiet --numprocesses auto
+
+slow: setup
+	$(BIN)/pytest -m slow --capture=no
 
 lint: setup
 	$(BIN)/ruff check .

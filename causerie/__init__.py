@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from causerie.cli.commands.eval_model import EvalModel
     from causerie.cli.commands.export import Export
     from causerie.cli.commands.interactive import Interactive
+    from causerie.cli.commands.multiprocessing_eval import MultiprocessingEval
+    from causerie.cli.commands.multiprocessing_train import MultiprocessingTrain
     from causerie.cli.commands.plot import Plot
     from causerie.cli.commands.ratings import Ratings
     from causerie.cli.commands.score_difficulty import ScoreDifficulty
@@ -44,6 +46,8 @@ _HOMES = {
     "cli.commands.display_model": ("DisplayModel",),
     "cli.commands.eval_model": ("EvalModel",),
     "cli.commands.interactive": ("Interactive",),
+    "cli.commands.multiprocessing_eval": ("MultiprocessingEval",),
+    "cli.commands.multiprocessing_train": ("MultiprocessingTrain",),
     "cli.commands.plot": ("Plot",),
     "cli.commands.score_difficulty": ("ScoreDifficulty",),
     "cli.commands.self_chat": ("SelfChat",),
@@ -79,6 +83,8 @@ __all__ = [
     "Interactive",
     "Message",
     "MissingSplit",
+    "MultiprocessingEval",
+    "MultiprocessingTrain",
     "Options",
     "Plot",
     "Ratings",

@@ -76,3 +76,11 @@ def run(capsys):
 def pytest_make_parametrize_id(val, argname):
     """Workers must agree on the names of tests, and bytes may hold the time at which they were made, as gzip's do."""
     return argname if isinstance(val, bytes) else None
+
+
+def pytest_runtest_setup(item):
+    if mark := item.get_closest_marker("gpu"):
+        import torch
+
+        if torch.cuda.device_count() < (needed := mark.args[0] if mark.args else 1):
+            pytest.skip(f"needs {needed} CUDA device(s)")

@@ -97,6 +97,9 @@ class GeneratorAgent(TrainableAgent):
     def head_parameters(self) -> Sequence[nn.Parameter]:
         return list(self.next_utterance.parameters()) if self.next_utterance else ()
 
+    def layers(self) -> Sequence[nn.Module]:
+        return self.network.repeated_layers()
+
     def twin(self) -> Self:
         twin = super().twin()
         twin.reader = self.build_reader()

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from causerie.agents.generator import Scores, seed_of
@@ -21,6 +20,7 @@ from causerie.data.vectorizer import Example
 from causerie.models.latent import LatentNetwork
 from causerie.models.packed import Packed
 from causerie.models.recurrent_generator import RecurrentMemory
+from causerie.runtime.device import to_device
 
 # What the posterior reads for a row without a label. That row's figures count for nothing.
 _NO_RESPONSE = np.array([END], dtype=np.int32)
@@ -101,5 +101,5 @@ class LatentAgent(ScratchAgent):
     def _noise(self, examples: Sequence[Example]) -> Noise:
         size = (2, self.network.noise_size)
         draws = np.stack([np.random.default_rng(each.seed).standard_normal(size, np.float32) for each in examples], 1)
-        noise = torch.from_numpy(draws).to(self.placement.device)
+        noise = to_device(draws, self.placement.device)
         return Noise(*(noise if self.network.training or self.options.sample_latent else noise.zero_()))

@@ -13,6 +13,7 @@ from causerie.core.fingerprint import derive_seed
 from causerie.data.corpus import Corpus
 from causerie.data.vectorizer import Example
 from causerie.models.dropout import dropout
+from causerie.runtime.device import to_device
 
 _DROPOUT, _SPREAD = 0.2, 0.02
 # A task in which so many draws find no other reply has hardly any.
@@ -54,10 +55,10 @@ def mark_choices(log_odds: Tensor, examples: Sequence[Example]) -> tuple[Tensor,
     """
     labelled = np.array([len(example.label) > 0 for example in examples])
     judged = np.array([example.distractor is not None for example in examples])
-    of_labels = torch.from_numpy(np.flatnonzero(judged[labelled])).to(log_odds.device)
+    of_labels = to_device(np.flatnonzero(judged[labelled]), log_odds.device)
     margins = torch.stack([log_odds[of_labels], -log_odds[int(labelled.sum()) :]])
     losses, hits = functional.softplus(-margins).mean(0), (margins > 0).float().mean(0)
-    rows = torch.from_numpy(np.flatnonzero(judged)).to(log_odds.device)
+    rows = to_device(np.flatnonzero(judged), log_odds.device)
     columns = {
         name: Column(losses.new_zeros(len(examples)).index_copy(0, rows, values.detach()), judged)
         for name, values in (("next_loss", losses), ("pred", hits))

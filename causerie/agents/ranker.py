@@ -36,7 +36,7 @@ from causerie.data.tokenizers.dictionary import (
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.data.vectorizer import EncoderVectorizer, Example
 from causerie.models.bi_encoder import BiEncoder, BiEncoderShape
-from causerie.runtime.device import choose_placement
+from causerie.runtime.device import choose_placement, to_device
 from causerie.runtime.options import DeviceOptions
 from causerie.scoring.selection import HITS_AT
 
@@ -281,8 +281,8 @@ class RankerAgent(TrainableAgent):
         with self.placement.autocast():
             scores = self.network([example.context for example in examples], vectors)
         right = on_offer & candidates.matching([message.answers for message in messages])
-        withheld = torch.from_numpy(~on_offer).to(scores.device)
-        return _Table(scores.masked_fill(withheld, -torch.inf), torch.from_numpy(right).to(scores.device))
+        withheld = to_device(~on_offer, scores.device)
+        return _Table(scores.masked_fill(withheld, -torch.inf), to_device(right, scores.device))
 
     def _replies(
         self, examples: Sequence[Example], fields: Sequence[Mapping[str, Any]], columns: Mapping[str, Column]

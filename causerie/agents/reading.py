@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from causerie.data.vectorizer import Example
@@ -12,6 +11,7 @@ from causerie.data.windows import WindowVectorizer
 from causerie.models.network import CausalNetwork, GeneratorNetwork, ReadContexts
 from causerie.models.packed import Branches, Packed
 from causerie.models.ranking import decode_to_the_end
+from causerie.runtime.device import to_device
 
 
 class Reading(NamedTuple):
@@ -105,7 +105,7 @@ class OnePassReader(Reader):
         return prefix.select(self._on_device([rows[context.tobytes()] for context in contexts]))
 
     def _on_device(self, numbers: Sequence[int] | np.ndarray) -> Tensor:
-        return torch.as_tensor(numbers, device=self.network.head.weight.device)
+        return to_device(numbers, self.network.head.weight.device)
 
 
 def _shared_length(first: np.ndarray, second: np.ndarray) -> int:

@@ -26,7 +26,7 @@ from causerie.data.tokenizers.dictionary import CorporaOfSplit, obtain_tokenizer
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.models.relevance import PRODUCT_DEFAULTS, Relevance, RelevanceMatrix, RelevanceOptions
 from causerie.models.sentence_encoder import EncoderShape
-from causerie.runtime.device import choose_placement
+from causerie.runtime.device import choose_placement, to_device
 from causerie.runtime.options import DeviceOptions
 from causerie.runtime.pretrained import Pretrained, PretrainedOptions
 from causerie.scoring.overlap import normalise
@@ -240,7 +240,7 @@ class ReceiverAgent(TrainableAgent):
             said[index, : len(question.utterances)] = [row_of_utterance[text] for text in question.utterances]
             for slot, rows in enumerate(map(rows_of_persona.__getitem__, question.personas)):
                 offered[index, slot, : len(rows)] = rows
-        said_rows, offered_rows = (torch.from_numpy(rows).to(self.placement.device) for rows in (said, offered))
+        said_rows, offered_rows = (to_device(rows, self.placement.device) for rows in (said, offered))
         values = self.network.relevance(_look_up(utterances, said_rows), _look_up(sentences, offered_rows.flatten(1)))
         return RelevanceMatrix(values.unflatten(2, offered.shape[1:]), said_rows >= 0, offered_rows >= 0)
 
@@ -253,7 +253,7 @@ class ReceiverAgent(TrainableAgent):
         for row, (_, personas, answer) in enumerate(questions):
             if answer in personas:
                 true[row, personas.index(answer)] = True
-        return true.to(self.placement.device)
+        return to_device(true, self.placement.device)
 
     def _losses(self, matrix: RelevanceMatrix, scores: Tensor, true: Tensor) -> tuple[Tensor, dict[str, Column]]:
         options, counted = self.options.relevance, true.any(1)

@@ -12,6 +12,7 @@ from causerie.core.batch import Batch, Replies
 from causerie.data.corpus import Corpus
 from causerie.runtime.device import Placement
 from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.parallel import Parallel
 
 
 class Loss(NamedTuple):
@@ -57,6 +58,8 @@ class TrainableAgent(BatchAgent):
     """How many updates the run has made, those before a resume included. The world sets it before each batch."""
     gradient_scale: Callable[[], float] = staticmethod(lambda: 1.0)
     """The factor by which loss scaling has multiplied the gradients in hand. The world sets it."""
+    parallel = Parallel()
+    """How the network is spread over the ranks. Training sets it."""
 
     @abstractmethod
     def loss(self, batch: Batch) -> Loss:
@@ -71,6 +74,13 @@ class TrainableAgent(BatchAgent):
 
     def head_parameters(self) -> Sequence[nn.Parameter]:
         """The weights that `--head-learningrate` is for."""
+        return ()
+
+    def layers(self) -> Sequence[nn.Module]:
+        """Parts to compile, and to gather one at a time when sharded. Inner ones come first.
+
+        Their weights must be used only by calling them, and every batch must call them in the same order.
+        """
         return ()
 
     def side_objectives(self) -> Sequence[SideObjective]:

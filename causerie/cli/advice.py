@@ -12,7 +12,10 @@ _PARLAI_ONLY = {
         "clearml_project_name clearmlproject clearml_task_name clearmltask"
     ),
     "--fp16 true is all that mixed precision needs.": "fp16_impl force_fp16_tokens",
-    "a model trains on one device; choose it with --gpu or --device.": "model_parallel data_parallel",
+    "to use several GPUs, run multiprocessing_train, with --ddp-backend fsdp for a large model.": (
+        "model_parallel data_parallel"
+    ),
+    "multiprocessing_train needs no port, and torchrun has its own --master-port, so drop it.": "port",
     "embeddings are learnt from scratch, or taken from --init-model.": "embedding_type emb embedding_projection embp",
     "the reserved tokens are always __null__, __start__, __end__ and __unk__; add others with --special-tok-lst.": (
         "dict_nulltoken dict_starttoken dict_endtoken dict_unktoken"

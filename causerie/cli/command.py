@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from causerie.cli.console import console_logging
 from causerie.cli.options_file import find_options_file, read_options_file
@@ -16,6 +16,7 @@ from causerie.core.flag import Scope, normalise
 from causerie.core.options import Options, all_flags, option
 from causerie.core.settings import Settings
 from causerie.data.corpus import Corpus
+from causerie.runtime.ranks import Ranks, acting_as, launched_ranks
 from causerie.scoring.scorer import uses_training_text, uses_word_vectors, uses_word_weights
 from causerie.teachers.catalogue import TaskSpec, build_teacher, parse_tasks
 from causerie.teachers.split_files import files_named_by
@@ -45,6 +46,8 @@ class Command(ABC):
     options: Any
     """On the class, the defaults; on an instance that has been resolved, the values."""
     settings: Settings
+    runs_on_ranks: ClassVar[bool] = False
+    """Whether the processes that torchrun starts share the work."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.cleanup = contextlib.ExitStack()
@@ -62,10 +65,12 @@ class Command(ABC):
     @classmethod
     def main(cls, **options: Any) -> Any:
         """Run the command. Keywords are its flags, under any of their names. Mistakes raise `UserError`."""
-        command = cls(options)
-        with console_logging(command.peek()["loglevel"]), command.cleanup:
-            command.resolve()
-            return command.run()
+        with launched_ranks() if cls.runs_on_ranks else acting_as(Ranks()) as ranks:
+            command = cls(options)
+            level = command.peek()["loglevel"]
+            with console_logging(level if ranks.is_first or level == "debug" else "error"), command.cleanup:
+                command.resolve()
+                return command.run()
 
     @abstractmethod
     def run(self) -> Any: ...

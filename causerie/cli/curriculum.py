@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from causerie.agents.generator import GeneratorAgent
@@ -12,8 +13,8 @@ from causerie.cli.difficulty import score_examples
 from causerie.core.errors import UserError
 from causerie.core.fingerprint import derive_seed
 from causerie.core.options import all_flags, dump
-from causerie.data.batching import BatchPlan
 from causerie.models.options import DecodingOptions
+from causerie.runtime.ranks import current_ranks
 from causerie.scoring.total import DEFAULT_LENGTH
 from causerie.teachers.curriculum.bandit import Bandit
 from causerie.teachers.curriculum.difficulty import Scores
@@ -24,6 +25,7 @@ from causerie.teachers.teacher import Teacher
 from causerie.train.curriculum.actor_critic import ActorCritic, ActorCriticPolicy
 from causerie.train.curriculum.alignment import GradientAlignment
 from causerie.train.options import LoopOptions
+from causerie.train.supervision import training_plan
 
 if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
@@ -47,7 +49,9 @@ def curriculum_teacher(
     def score(earlier: Scores | None) -> Scores:
         training, limits = _confidence_training(command), command.options.loop.limits
         with aside():
-            return score_examples(command, options.difficulty, source.corpora, training, limits, earlier)
+            return current_ranks().on_first(
+                lambda: score_examples(command, options.difficulty, source.corpora, training, limits, earlier)
+            )
 
     _warn_of_bypassed_methods(source)
     policy = _policy(command, source, validation, agent)
@@ -58,13 +62,8 @@ def curriculum_teacher(
 def _policy(command: "TrainModel", source: Teacher, validation: Teacher, agent: TrainableAgent) -> Policy:
     run, options = command.options, command.options.curriculum
     choices, seed = len(choices_for(options.difficulty, source.corpora)), derive_seed(run.seed, "policy")
-    plan = BatchPlan(
-        examples=run.batches.batch_size,
-        tokens=run.batches.batch_tokens,
-        sort_by_length=run.batches.dynamic_batching != "off",
-        shuffle=True,
-        seed=seed,
-    )
+    one_batch = replace(run.batches, update_frequency=1)
+    plan = replace(training_plan(source, agent, one_batch, seed), shuffle=True)
     if options.policy_name == "bandit":
         payoff = GradientAlignment(agent, validation.corpora, plan, options.policy.bandit.bandit_probe_steps)
         return Bandit(choices, payoff, options.policy.bandit)
@@ -113,7 +112,7 @@ def _count_validations(loop: LoopOptions, steps_in_an_epoch: float) -> float:
 def _confidence_training(command: "TrainModel") -> dict[str, Any]:
     """This run's options for data, model and optimiser, wherever they came from, apart from the model's defaults."""
     run, settings = command.options, command.settings
-    unwanted = (run.curriculum, run.loop, run.marking, run.transcript, run.general, DecodingOptions())
+    unwanted = (run.curriculum, run.scaling, run.loop, run.marking, run.transcript, run.general, DecodingOptions())
     dropped = {flag.key for group in unwanted for flag in all_flags(group)} - {"evaltask"}
     dropped |= {"model_file", "load_from_checkpoint", "world_logs", "final_extra_opt", "rank_candidates"}
     if not issubclass(command.agent_class, GeneratorAgent):

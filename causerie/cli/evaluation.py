@@ -11,6 +11,7 @@ from causerie.cli.model_command import ModelCommand, ModelOptions
 from causerie.core.options import RunOptions, option
 from causerie.data.batching import BatchPlan
 from causerie.models.options import DecodingOptions
+from causerie.runtime.ranks import current_ranks
 from causerie.teachers.task import Datatype, MarkingOptions, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.display import ViewOptions
@@ -69,7 +70,7 @@ class EvaluationCommand(ModelCommand):
             seed=options.seed,
             limit=examples_per_task,
         )
-        teacher.follow(plan)
+        teacher.follow(plan.for_ranks(current_ranks().count))
         return EvaluationWorld(teacher, agent)
 
 

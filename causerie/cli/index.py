@@ -15,6 +15,12 @@ class Listing(NamedTuple):
 COMMANDS = {
     "train_model": Listing("TrainModel", ("train", "tm"), "Train a model, or resume its training."),
     "eval_model": Listing("EvalModel", ("eval", "em"), "Measure a model on a task."),
+    "multiprocessing_train": Listing(
+        "MultiprocessingTrain", ("mp_train",), "Run train_model, with its flags, on several processes."
+    ),
+    "multiprocessing_eval": Listing(
+        "MultiprocessingEval", ("mp_eval",), "Run eval_model, with its flags, on several processes."
+    ),
     "display_data": Listing("DisplayData", ("dd",), "Show examples of a task."),
     "display_model": Listing("DisplayModel", ("dm",), "Show a model's replies to a task's examples."),
     "interactive": Listing("Interactive", ("i",), "Chat with a model."),

@@ -12,6 +12,7 @@ from causerie.cli.index import find_command, overview
 from causerie.core.errors import UserError
 from causerie.core.settings import Settings
 from causerie.core.version import VERSION
+from causerie.runtime.ranks import is_one_of_several
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         if _wants_traceback(arguments):
             raise
-        print(f"causerie: error: {error}", file=sys.stderr)
+        if not getattr(error, "is_repeat", False):
+            print(f"causerie: error: {error}", file=sys.stderr)
         return 2
     return 0
 
@@ -53,6 +55,8 @@ def _dispatch(arguments: list[str]) -> None:
                 from causerie.cli.help import command_help
 
                 print(command_help(name, command, given))
+            elif is_one_of_several() and not command.runs_on_ranks:
+                raise UserError(f"torchrun has started several copies of {name}. It is for train_model and eval_model.")
             else:
                 command.main(**given)
 

@@ -23,6 +23,7 @@ from causerie.data.corpus import Corpus
 from causerie.data.ragged import Ragged, offsets_of
 from causerie.runtime.options import OptimizerOptions, ScheduleOptions
 from causerie.runtime.pretrained import Pretrained, PretrainedOptions
+from causerie.runtime.ranks import current_ranks
 from causerie.runtime.updater import Diverged, Updater
 from causerie.teachers.teacher import Teacher
 from causerie.train.supervision import updater_for
@@ -58,14 +59,14 @@ class SelfPlay:
         assert rollouts is not None
         shuffle = not self._teacher.task.datatype.ordered
         plan = BatchPlan(examples=None, tokens=rollouts * starts, pack=_whole_dialogs, shuffle=shuffle, seed=run.seed)
-        self._teacher.follow(plan, endless=True)
+        self._teacher.follow(plan.for_ranks(current_ranks().count), endless=True)
+        updater = updater_for(learner, run.learning)
         plain = None
         if rate := self._options.supervised_learning_rate:
             sgd = OptimizerOptions(optimizer="sgd", learning_rate=rate, schedule=ScheduleOptions(lr_scheduler="none"))
             sgd = replace(sgd, gradient_clip=run.optimizer.gradient_clip)
             diverged = partial(Diverged, rate_flags="--supervised-learningrate")
-            plain = Updater(learner.network, sgd, learner.placement, diverged)
-        updater = updater_for(learner, run.optimizer, run.loop.limits)
+            plain = Updater(learner.network, sgd, learner.placement, diverged, parallel=learner.parallel)
         return SelfPlayWorld(self._cast, self._teacher, updater, plain, rollouts=rollouts, starts=starts, seed=run.seed)
 
     def _weights(self) -> Mapping[str, float]:

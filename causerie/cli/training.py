@@ -20,11 +20,12 @@ from causerie.cli.extra_evaluation import ExtraEvaluation
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import fingerprint
 from causerie.core.metrics import Report
-from causerie.core.options import dump
+from causerie.core.options import all_flags, dump
 from causerie.data.splitting import count_shared
 from causerie.runtime.files import beside
 from causerie.runtime.model_file import read_model
-from causerie.runtime.randomness import GlobalRandomness, seed_everything
+from causerie.runtime.randomness import GlobalRandomness, RandomnessOfRanks, seed_everything
+from causerie.runtime.ranks import current_ranks
 from causerie.teachers.curriculum.options import TASKS
 from causerie.teachers.curriculum.teacher import CurriculumTeacher
 from causerie.teachers.task import Datatype
@@ -53,9 +54,11 @@ class Training:
     def __init__(self, command: "TrainModel") -> None:
         self._command = command
         self._options = options = command.options
+        self._ranks = current_ranks()
         self._stop_signal = StopSignal()
         self._transcript = self._open_transcript()
         self._teachers = self._load_teachers()
+        self._require_like_ranks()
         seed_everything(options.seed)
         self._agent = agent = command.load_agent(
             lambda split: self._teachers[split].corpora if split in self._teachers else ()
@@ -83,12 +86,13 @@ class Training:
         if len(teacher.corpora) > 1 and TASKS not in options.curriculum.difficulty.names:
             shares = (f"{task.name} {share:.1%}" for task, share in zip(teacher.corpora, teacher.weights, strict=True))
             log.info("Intended shares of the examples: %s.", ", ".join(shares))
-        learning = (options.batches, options.optimizer, options.loop.limits, options.seed)
-        world = selfplay.world() if selfplay else supervised_world(teacher, agent, *learning)
+        world = selfplay.world() if selfplay else supervised_world(teacher, agent, options.learning)
         command.cleanup.callback(world.close)
         criterion = self._criterion()
         self._files = self._run_files(criterion, teacher)
         self._reporters: list[Reporter] = []
+        of_ranks = RandomnessOfRanks(randomness)
+        of_ranks.part_ways()
         self._loop = TrainLoop(
             world,
             self._evaluator.validate,
@@ -97,16 +101,18 @@ class Training:
             files=self._files,
             reporters=self._reporters,
             stop_signal=self._stop_signal,
-            companions={"randomness": randomness},
+            companions={"randomness": of_ranks},
+            clock=self._stop_signal.now,
         )
         self._resume()
-        self._add_reporters()
+        if self._ranks.is_first:
+            self._add_reporters()
         if self._curriculum:
             self._curriculum.prepare()
 
     def run(self) -> tuple[Report, Report]:
         if self._files:
-            self._agent.write_readable_copies(self._files.model_file)
+            self._ranks.on_first(partial(self._agent.write_readable_copies, self._files.model_file))
         with self._stop_signal:
             try:
                 self._loop.run()
@@ -119,11 +125,14 @@ class Training:
                 return self._evaluate_best_model()
             except Interrupted as interruption:
                 log.info("Received %s. Training is over; the same command evaluates.", interruption.signal_name)
+                if self._files:
+                    reason = f"received {interruption.signal_name} in the final evaluation"
+                    self._files.write_copies(self._loop.statistics() | {"stop_reason": reason})
                 raise
 
     def _open_transcript(self) -> Transcript | None:
         command, options = self._command, self._options
-        if not options.world_logs:
+        if not (options.world_logs and self._ranks.is_first):
             return None
         command.protect_inputs("world_logs")
         transcript = Transcript(options.world_logs, "--world-logs", options.transcript, command.settings.dump())
@@ -155,6 +164,15 @@ class Training:
             if split != "train":
                 _warn_of_overlap(teacher, teachers["train"])
         return teachers
+
+    def _require_like_ranks(self) -> None:
+        """Ranks that differ would wait for each other at different places, or train on a muddle."""
+        options, origin = self._options, self._command.origin
+        groups = (options.batches, options.optimizer, options.scaling, options.loop, options.mix, options.curriculum)
+        flags = {flag.name: flag.default for group in groups for flag in all_flags(group)} | {"--seed": options.seed}
+        data = {f"The {split} data": teacher.fingerprint for split, teacher in self._teachers.items()}
+        saved = origin and [origin.saved.record, origin.saved.run and origin.saved.run["counters"]]
+        self._ranks.require_same(flags | data | {"The saved model": saved})
 
     def _prepare_selfplay(self) -> "SelfPlay | None":
         if self._options.world != "selfplay":
@@ -230,7 +248,9 @@ class Training:
     def _evaluate_best_model(self) -> tuple[Report, Report]:
         files = self._files
         if files:
-            self._agent.load_state_dict(read_model(files.model_file).agent)
+            best = read_model(files.model_file)
+            self._ranks.require_same({"The saved model": best.record})
+            self._agent.load_state_dict(best.agent)
         reports: dict[str, Report] = {"valid": {}, "test": {}, "extra_valid": {}}
         for split in ("valid", "test"):
             if split in self._teachers:

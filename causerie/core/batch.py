@@ -1,5 +1,6 @@
 """Many messages at once. Both sides hold columns, and build messages only when someone reads them."""
 
+import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -97,13 +98,26 @@ class Batch:
             for (task, number), message in zip(self.rows, self.messages, strict=True)
         ]
 
+    def part(self, groups: Sequence[Sequence[Row]]) -> "Batch":
+        return replace(self, groups=groups, whole=self.whole or self)
+
     def split(self, parts: int) -> list["Batch"]:
         """Up to `parts` batches of whole groups, in order."""
         if parts == 1:
             return [self]
         cuts = [-(-len(self.groups) * part // parts) for part in range(parts + 1)]
-        pieces = (self.groups[start:stop] for start, stop in pairwise(cuts) if start < stop)
-        return [replace(self, groups=groups, whole=self) for groups in pieces]
+        return [self.part(self.groups[start:stop]) for start, stop in pairwise(cuts) if start < stop]
+
+    def deal(self, hands: int, costs: Sequence[float]) -> list["Batch"]:
+        """Exactly so many batches, perhaps empty, that cost about the same. `costs` are the groups'."""
+        loads, owners = [(0.0, hand) for hand in range(hands)], [0] * len(costs)
+        for group in sorted(range(len(costs)), key=lambda group: -costs[group]):
+            load, owners[group] = loads[0]
+            heapq.heapreplace(loads, (load + costs[group], owners[group]))
+        dealt: list[list[Sequence[Row]]] = [[] for _ in range(hands)]
+        for owner, rows in zip(owners, self.groups, strict=True):
+            dealt[owner].append(rows)
+        return [self.part(groups) for groups in dealt]
 
 
 def _with_eval_labels(message: Message) -> Message:
@@ -114,6 +128,12 @@ class Numbers(Protocol):
     """An array or a tensor, which may stay on its device until it is listed."""
 
     def tolist(self) -> Any: ...
+
+
+def _listed(numbers: Numbers) -> Numbers:
+    import numpy as np
+
+    return np.array(numbers.tolist())
 
 
 class Column(NamedTuple):
@@ -140,6 +160,15 @@ class Replies:
     @classmethod
     def of(cls, speaker: str, texts: Iterable[str]) -> "Replies":
         return cls(speaker, [{"text": text} for text in texts])
+
+    def on_host(self) -> "Replies":
+        """With no tensors, so that another process can be sent them."""
+        columns = {
+            name: Column(_listed(totals), _listed(counts), kind)
+            for name, (totals, counts, kind) in self.columns.items()
+        }
+        margins = None if self.token_margins is None else _listed(self.token_margins)
+        return replace(self, columns=columns, token_margins=margins)
 
     @cached_property
     def messages(self) -> list[Message]:

@@ -8,6 +8,9 @@ from collections.abc import Iterable
 class UserError(Exception):
     """Names what is wrong and how to fix it."""
 
+    is_repeat = False
+    """Whether another rank is reporting the same mistake."""
+
 
 class DataError(UserError):
     """A fault in a data file, at a line where one is known."""

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,13 @@ class Packing(NamedTuple):
     sort_keys: np.ndarray | None = None
     """Groups with close keys pad each other least."""
 
+    def row_costs(self, rows: int) -> np.ndarray:
+        """For each of a corpus's rows: its even share of its group's tokens, or 1."""
+        costs, lengths = np.ones(rows, np.float32), self.groups.lengths
+        if self.tokens is not None:
+            costs[self.groups.values] = np.repeat(self.tokens / np.maximum(lengths, 1), lengths)
+        return costs
+
     @classmethod
     def by_episode(cls, corpus: Corpus, training: bool = False) -> "Packing":
         return cls(Ragged(np.arange(len(corpus)), corpus.episode_offsets))
@@ -49,6 +56,12 @@ class BatchPlan:
     seed: int = 0
     limit: int | None = None
     """Examples to take from each task in a sweep."""
+
+    def for_ranks(self, count: int) -> "BatchPlan":
+        """Every rank draws the same batch, as large as all theirs together, and takes its share."""
+        return replace(
+            self, examples=self.examples and self.examples * count, tokens=self.tokens and self.tokens * count
+        )
 
     def shares(self, packing: Packing) -> np.ndarray:
         """How much of a batch each group fills."""

@@ -1,5 +1,6 @@
 """Arrays that are slow to compute, kept memory-mapped in the user's cache folder."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ import platformdirs
 from causerie.core.fingerprint import file_fingerprint, fingerprint
 from causerie.core.notices import warn_once
 from causerie.core.version import VERSION
+from causerie.runtime.ranks import current_ranks
 
 Arrays = dict[str, np.ndarray]
 
@@ -36,6 +38,22 @@ def cached(kind: str, key: Any, build: Callable[[], Arrays], *, keep: Callable[[
     if keep is False:
         return build()
     entry = cache_folder() / kind / fingerprint(FORMAT_VERSION, VERSION, _code_fingerprint(), key)
+    with _one_rank_at_a_time(entry):
+        return _read_or_build(entry, build, keep)
+
+
+def _one_rank_at_a_time(entry: Path) -> contextlib.AbstractContextManager[Any]:
+    """So that of the ranks that share a cache folder, one builds the entry and the others read it."""
+    if current_ranks().count > 1 and not os.path.isdir(entry):
+        from filelock import FileLock
+
+        # A folder that cannot be written is reported when the entry is.
+        with contextlib.suppress(OSError):
+            return FileLock(f"{entry}.lock").acquire()
+    return contextlib.nullcontext()
+
+
+def _read_or_build(entry: Path, build: Callable[[], Arrays], keep: Callable[[Arrays], bool] | bool) -> Arrays:
     if os.path.isdir(entry):
         try:
             return _read(entry)
@@ -43,7 +61,7 @@ def cached(kind: str, key: Any, build: Callable[[], Arrays], *, keep: Callable[[
             warn_once(f"The cache entry {entry} is damaged, so it is being built again.")
             shutil.rmtree(entry, ignore_errors=True)
     arrays = build()
-    if keep is not True and not keep(arrays):
+    if callable(keep) and not keep(arrays):
         return arrays
     try:
         _write(entry, arrays)

@@ -4,7 +4,7 @@ Rotary positions turn neighbouring pairs of features, where transformers pairs t
 Permuting the rows of the query and key weights turns one form into the other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -90,6 +90,9 @@ class Decoder(CausalNetwork[Prefix]):
     @property
     def head(self) -> Head:
         return Head(self.embeddings.weight, None, banned=None)
+
+    def repeated_layers(self) -> Sequence[nn.Module]:
+        return list(self.blocks)
 
     def read(self, sequences: Packed, wanted: Tensor, branches: Branches | None = None) -> Tensor:
         def attend(layer: int, projected: Tensor) -> Tensor:

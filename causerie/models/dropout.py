@@ -11,7 +11,7 @@ def dropout(inputs: Tensor, rate: float, training: bool) -> Tensor:
     """On a CPU, each 64-bit draw decides four elements, so `rate` is rounded to a multiple of 1/65536."""
     if not (training and rate):
         return inputs
-    if not inputs.is_cpu:
+    if not inputs.is_cpu or torch.compiler.is_compiling():
         return functional.dropout(inputs, rate)
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
     draws = torch.empty(-(-inputs.numel() // 4), dtype=torch.int64).random_(-(2**63), None)

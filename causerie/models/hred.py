@@ -12,6 +12,7 @@ from causerie.models.options import HredShape
 from causerie.models.packed import Packed
 from causerie.models.recurrent import CELLS, read_padded
 from causerie.models.recurrent_generator import RecurrentGenerator, RecurrentMemory
+from causerie.runtime.device import to_device
 
 # Utterances up to this long are padded together. Longer ones go with those of up to twice their length.
 _SHORT_UTTERANCE = 8
@@ -63,12 +64,12 @@ class Hred(RecurrentGenerator):
         sizes = np.array([(max(len(tokens), _SHORT_UTTERANCE) - 1).bit_length() for tokens in utterances])
         groups = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
         vectors = [self.read_utterances(Packed.of([utterances[place] for place in group], device)) for group in groups]
-        return torch.cat(vectors).index_select(0, torch.from_numpy(np.concatenate(groups).argsort()).to(device))
+        return torch.cat(vectors).index_select(0, to_device(np.concatenate(groups).argsort(), device))
 
 
 def _split(contexts: Packed, marks: Sequence[int]) -> tuple[list[np.ndarray], Packed]:
     """All the utterances, with the end token in place of each one's mark; and by context, what closed them."""
-    tokens = contexts.tokens[: contexts.token_count].cpu().numpy()
+    tokens = contexts.on_host
     last_places = contexts.lengths.numpy().cumsum() - 1
     is_mark = np.isin(tokens, marks)
     # Even without a mark, an utterance ends with its context.

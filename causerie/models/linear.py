@@ -28,6 +28,7 @@ def round_size(size: int, least_step: int) -> int:
 def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     return (
         PREFERS_ONEDNN
+        and not torch.compiler.is_compiling()
         and inputs.numel() * weight.shape[0] >= _LEAST_WORK
         and inputs.is_cpu
         and inputs.dtype == weight.dtype == torch.float32

@@ -1,7 +1,7 @@
 """What training, ranking and decoding need from a network that writes replies."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Generic, Protocol, Self, TypeVar
 
 import torch
@@ -63,6 +63,10 @@ class GeneratorNetwork(nn.Module, ABC, Generic[Memory]):
 
     @abstractmethod
     def begin(self, memory: Memory, hypotheses: int, max_tokens: int) -> DecodingState: ...
+
+    def repeated_layers(self) -> Sequence[nn.Module]:
+        """See `TrainableAgent.layers`."""
+        return ()
 
 
 class CausalNetwork(GeneratorNetwork[Read]):

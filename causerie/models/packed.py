@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from causerie.models import linear
+from causerie.runtime.device import to_device
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Packed:
     """(batch,), always on the CPU."""
     mask: Tensor
     """(batch, time): true where the rectangle holds a token."""
-    token_count: int
+    on_host: np.ndarray
+    """The real tokens, for reading without waiting for a device."""
 
     @classmethod
     def of(cls, sequences: Sequence[np.ndarray], device: torch.device, *, fill: bool = False) -> "Packed":
@@ -44,16 +46,20 @@ class Packed:
             rows, positions = np.append(rows, spare_rows[:wanted]), np.append(positions, spare_positions[:wanted])
         ids = np.pad(real, (0, len(rows) - len(real)))
         columns = np.stack([ids, rows, positions, rows * mask.shape[1] + positions])
-        tokens, on_rows, on_positions, slots = torch.from_numpy(columns).to(device, non_blocking=device.type == "cuda")
+        tokens, on_rows, on_positions, slots = to_device(columns, device)
         return cls(
             tokens,
             on_rows,
             on_positions,
             slots,
             torch.from_numpy(lengths),
-            torch.from_numpy(mask).to(device),
-            len(real),
+            to_device(mask, device),
+            real,
         )
+
+    @property
+    def token_count(self) -> int:
+        return len(self.on_host)
 
     @property
     def is_full(self) -> bool:
@@ -93,7 +99,7 @@ class Branches(NamedTuple):
         bounds = np.zeros((2, *sequences.mask.shape), dtype=np.int64)
         for row, start, follows in branches:
             bounds[:, row, start:] = [[start], [follows]]
-        starts, follows_by_token = torch.from_numpy(bounds).to(sequences.mask.device)
+        starts, follows_by_token = to_device(bounds, sequences.mask.device)
         places = torch.arange(sequences.mask.shape[1], device=sequences.mask.device)
         own_or_shared = (places >= starts[..., None]) | (places < follows_by_token[..., None])
         # Padding continues the last branch, and must not run past the positions that the model has.

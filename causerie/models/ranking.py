@@ -9,6 +9,7 @@ from torch import Tensor
 
 from causerie.models.network import GeneratorNetwork
 from causerie.models.packed import Packed
+from causerie.runtime.device import to_device
 
 # Each label in a pass gets its own copy of the context's states, so this bounds memory.
 _LABELS_AT_ONCE = 128
@@ -39,8 +40,8 @@ def decode_to_the_end(
     device = network.head.weight.device
     # A decoder reads each token in order to predict the next, so each label is given one more.
     packed = Packed.of([np.append(label, network.end) for label in labels], device)
-    states = network.decode(memory, packed, torch.tensor(owners, device=device))
+    states = network.decode(memory, packed, to_device(owners, device))
     last = packed.lengths.cumsum(0).numpy() - 1
     places = (np.delete(np.arange(len(states)), last), last)
-    before, after = (states.index_select(0, torch.from_numpy(part).to(device)) for part in places)
+    before, after = (states.index_select(0, to_device(part, device)) for part in places)
     return before, after

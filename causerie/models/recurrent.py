@@ -6,6 +6,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from causerie.models.dropout import dropout
 from causerie.models.linear import round_size
+from causerie.runtime.device import to_device
 
 CELLS: dict[str, type[nn.LSTM] | type[nn.GRU] | type[nn.RNN]] = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
@@ -30,9 +31,12 @@ def read_padded(rnn: nn.RNNBase, inputs: Tensor, lengths: Tensor) -> tuple[Tenso
 
 
 def read_packed(rnn: nn.RNNBase, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, RecurrentState]:
-    """torch's own way, and the reference for `read_padded`."""
-    packed, state = rnn(pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False))
-    return pad_packed_sequence(packed, batch_first=True)[0], state if isinstance(state, tuple) else (state,)
+    """torch's own way, and the reference for `read_padded`. Left to sort the rows itself, it would wait for a GPU."""
+    longest_first = lengths.argsort(descending=True, stable=True)
+    there, back = (to_device(order, inputs.device) for order in (longest_first, longest_first.argsort()))
+    packed, state = rnn(pack_padded_sequence(inputs.index_select(0, there), lengths[longest_first], batch_first=True))
+    states = tuple(part.index_select(1, back) for part in (state if isinstance(state, tuple) else (state,)))
+    return pad_packed_sequence(packed, batch_first=True)[0].index_select(0, back), states
 
 
 def _read_with_shut_gates(rnn: nn.LSTM, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, RecurrentState]:

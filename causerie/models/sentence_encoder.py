@@ -14,6 +14,7 @@ from causerie.core.options import option
 from causerie.models.options import TransformerShape
 from causerie.models.packed import Packed
 from causerie.models.transformer import Layer, Stack
+from causerie.runtime.device import to_device
 
 Reduction = Literal["mean", "max", "first"]
 
@@ -47,10 +48,10 @@ class SentenceEncoder(nn.Module, ABC):
         order = np.argsort(lengths, kind="stable")
         sides = np.zeros_like(lengths) if segments is None else np.array(segments)
         vectors = [
-            self._encode(Packed.of([sequences[i] for i in part], device), torch.from_numpy(sides[part]).to(device))
+            self._encode(Packed.of([sequences[i] for i in part], device), to_device(sides[part], device))
             for part in passes(order, lengths, self._padding_allowed, *_PASS_TOKENS[device.type])
         ]
-        return torch.cat(vectors).index_select(0, torch.from_numpy(np.argsort(order)).to(device))
+        return torch.cat(vectors).index_select(0, to_device(np.argsort(order), device))
 
     @abstractmethod
     def _encode(self, sequences: Packed, segments: Tensor) -> Tensor: ...

@@ -3,7 +3,7 @@
 States are flat, (tokens, width), so that linear layers do no work on padding.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -164,6 +164,11 @@ class Transformer(GeneratorNetwork[EncodedContext]):
     @property
     def head(self) -> Head:
         return Head(self.embeddings.weight, None, banned=START)
+
+    def repeated_layers(self) -> Sequence[nn.Module]:
+        # A decoder layer's keys and values for the context are made before that layer is called.
+        early = filter(None, (layer.context_attention.project_context for layer in _layers(self.decoder)))
+        return [*early, *self.encoder.layers, *self.decoder.layers]
 
     def encode(self, contexts: Packed) -> EncodedContext:
         states = self.encoder.enter(embed(self.embeddings.weight, contexts.tokens, tied=True), contexts.positions)

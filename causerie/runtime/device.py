@@ -12,6 +12,7 @@ import torch
 from causerie.core.errors import UserError
 from causerie.core.notices import warn_once
 from causerie.runtime.options import DeviceOptions
+from causerie.runtime.ranks import current_ranks
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,24 @@ def choose_placement(options: DeviceOptions, largest_kept_megabytes: int = 1024)
     return Placement(device, _half_type(device) if options.fp16 else None)
 
 
+def to_device(values: Any, device: torch.device) -> torch.Tensor:
+    """An array or a host's tensor. A copy from pinned memory joins the GPU's queue, where others wait for its end."""
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA's allocator has a class of its own for it."""
+    words = ("DefaultCPUAllocator: ", "MPS backend out of memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(each in str(error) for each in words)
+
+
 def _choose_device(options: DeviceOptions) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    ranks = current_ranks()
+    if ranks.count > 1 and (options.gpu >= 0 or options.device == "mps"):
+        raise UserError("Several ranks take a CUDA device each, or the CPU. Drop --gpu and --device mps.")
+    has_mps = torch.backends.mps.is_available() and ranks.count == 1
+    available = {"cuda": torch.cuda.is_available(), "mps": has_mps, "cpu": True}
     kind: str = "cpu" if options.no_cuda else "cuda" if options.gpu >= 0 else options.device
     if kind == "auto":
         kind = next(name for name, present in available.items() if present)
@@ -51,10 +68,13 @@ def _choose_device(options: DeviceOptions) -> torch.device:
         raise UserError(f"{flag}: torch finds no {kind.upper()} device here. Drop the flag to use the CPU.")
     if kind != "cuda":
         return torch.device(kind)
-    if options.gpu >= torch.cuda.device_count():
-        raise UserError(f"--gpu must be below {torch.cuda.device_count()}, the number of CUDA devices.")
-    if options.gpu >= 0:
-        torch.cuda.set_device(options.gpu)
+    index, present = ranks.index_on_machine if ranks.count > 1 else options.gpu, torch.cuda.device_count()
+    if index >= present and ranks.count > 1:
+        raise UserError(f"This machine has more ranks than its {present} GPU(s). Start fewer, or add --device cpu.")
+    if index >= present:
+        raise UserError(f"--gpu must be below {present}, the number of CUDA devices.")
+    if index >= 0:
+        torch.cuda.set_device(index)
     return torch.device("cuda", torch.cuda.current_device())
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from causerie.core.errors import UserError
 from causerie.core.stateful import State
+from causerie.runtime.shards import loaded, open_shards
 from causerie.runtime.state_file import DamagedFile, read_state, write_state
 
 FORMAT_VERSION = 1
@@ -26,6 +27,8 @@ class SavedModel:
     """How far training had come, and how these weights scored."""
     run: State | None = None
     """In a checkpoint: everything else that a resume needs."""
+    shards: State | None = None
+    """In a sharded run's checkpoint: the folder beside it that holds the large tensors, and its files."""
 
 
 def write_model(path: Path, saved: SavedModel, *, keep_old_as: Path | None = None) -> None:
@@ -41,4 +44,7 @@ def read_model(path: Path) -> SavedModel:
         raise UserError(
             f"{path} has format version {version}, and this causerie reads up to {FORMAT_VERSION}. Upgrade causerie."
         )
+    if record := state.get("shards"):
+        state = open_shards(state, record, path)
+        (state["agent"],) = loaded([(state["agent"], None)])
     return SavedModel(**state)

@@ -12,6 +12,7 @@ from torch.optim.adamw import adamw
 
 from causerie.runtime.device import has_fast_bfloat16
 from causerie.runtime.eager_optimizer import EagerOptimizer
+from causerie.runtime.shards import sharded_like, whole
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
@@ -88,13 +89,13 @@ class Muon(EagerOptimizer):
             if not self.state[matrix]:
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
             momentum = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-            by_shape[matrix.shape].append((matrix, matrix.grad.lerp(momentum, _MOMENTUM)))
+            by_shape[matrix.shape].append((matrix, whole(matrix.grad.lerp(momentum, _MOMENTUM))))
         for shape, pairs in by_shape.items():
             matrices, directions = zip(*pairs, strict=True)
             for matrix, update in zip(matrices, orthogonalise(torch.stack(directions)), strict=True):
                 if group["weight_decay"]:
                     matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.add_(update, alpha=-group["lr"] * _UPDATE_SIZE * max(shape) ** 0.5)
+                matrix.add_(sharded_like(matrix, update), alpha=-group["lr"] * _UPDATE_SIZE * max(shape) ** 0.5)
 
     def _step_others(self, group: dict[str, Any]) -> None:
         parameters = _with_gradients(group)

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from causerie.core.fingerprint import derive_seed
 from causerie.core.stateful import State, unpack
+from causerie.runtime.ranks import current_ranks
 
 
 def seed_everything(seed: int) -> None:
@@ -44,3 +46,26 @@ class GlobalRandomness:
             yield
         finally:
             self.load_state_dict(state)
+
+
+class RandomnessOfRanks:
+    """Every rank's generators, for a checkpoint."""
+
+    def __init__(self, own: GlobalRandomness) -> None:
+        self._own = own
+        self._ranks = current_ranks()
+
+    def part_ways(self) -> None:
+        """The ranks have drawn the same weights, and must not draw the same dropout."""
+        if not self._ranks.is_first:
+            seed_everything(derive_seed(int(torch.randint(2**62, ())), "rank", self._ranks.index))
+
+    def state_dict(self) -> State:
+        return {"ranks": self._ranks.gather(self._own.state_dict())}
+
+    def load_state_dict(self, state: State) -> None:
+        (saved,) = unpack(state, "ranks")
+        is_new = self._ranks.index >= len(saved)
+        self._own.load_state_dict(saved[0 if is_new else self._ranks.index])
+        if is_new:
+            self.part_ways()

@@ -70,6 +70,15 @@ def read_state(path: Path) -> State:
     return json.loads(skeleton, object_hook=restore)
 
 
+def peek(path: Path, key: str) -> Any:
+    """One plain value of a state, unchecked and without reading its tensors. None if there is no such thing."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            return json.loads(file.metadata()[_HEADER_KEY][8:])[key]
+    except (OSError, SafetensorError, TypeError, KeyError, ValueError):
+        return None
+
+
 class _Packer:
     def __init__(self) -> None:
         self.tensors: dict[str, torch.Tensor] = {}

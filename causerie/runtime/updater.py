@@ -1,9 +1,8 @@
 """From a loss to new weights: scaling, clipping, the schedule and the optimiser's step."""
 
-import copy
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -14,9 +13,13 @@ from causerie.core.stateful import State, unpack
 from causerie.runtime.device import Placement
 from causerie.runtime.optimizers import build_optimizer
 from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.parallel import Parallel, Piece, Result
 from causerie.runtime.schedule import Schedule
+from causerie.runtime.shards import loaded, whole
 
 log = logging.getLogger(__name__)
+
+_NEED_WHOLE_WEIGHTS = ("adafactor", "rprop")
 
 
 class Diverged(UserError):
@@ -36,10 +39,14 @@ class Updater:
         diverged: Callable[[int], Diverged] = Diverged,
         rate_name: str = "the learning rate",
         head: Collection[nn.Parameter] = (),
+        parallel: Parallel | None = None,
     ) -> None:
         """`diverged` makes the error for the step, counted from 1, at which the numbers stop being finite."""
         if options.head_learning_rate is not None and not head:
             raise UserError("--head-learningrate does nothing, since this model has no head of that kind. Drop it.")
+        self.parallel = parallel or Parallel()
+        if self.parallel.is_sharded and options.optimizer in _NEED_WHOLE_WEIGHTS:
+            raise UserError(f"--optimizer {options.optimizer} needs whole weights. Use adamw, or --ddp-backend ddp.")
         self.updates = 0
         self._diverged = diverged
         self._options = options
@@ -53,8 +60,19 @@ class Updater:
         self._metrics = MetricBag()
 
     def backward(self, loss: Tensor) -> None:
-        """Add a loss's gradient to the coming update. Weights that belong to another updater alone get none."""
+        """Add the gradient of a loss that is this rank's alone. Weights of another updater get none."""
         self._scaler.scale(loss).backward(inputs=self._parameters)
+
+    def accumulate(
+        self, split: Callable[[int], Sequence[Piece]], loss_of: Callable[[Piece], tuple[Tensor, Result]]
+    ) -> list[Result]:
+        """Gather the coming update's whole gradient, as `Parallel.accumulate` does."""
+
+        def scaled_loss_of(piece: Piece) -> tuple[Tensor, Result]:
+            loss, result = loss_of(piece)
+            return self._scaler.scale(loss), result
+
+        return self.parallel.accumulate(split, scaled_loss_of, self._parameters)
 
     def gradient_scale(self) -> float:
         return self._scaler.get_scale()
@@ -67,7 +85,7 @@ class Updater:
             group["lr"] = head_rate * factor if head_rate is not None and group.get("is_head") else self._rate
         self._scaler.unscale_(self._optimizer)
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
-        norm = nn.utils.get_total_norm(gradients)
+        norm = whole(nn.utils.get_total_norm(gradients))
         self.updates += 1
         self._unread_norms.append(norm)
         if self._reading_is_free:
@@ -106,7 +124,7 @@ class Updater:
         """Raises `Diverged` rather than hand over a state that is not worth saving."""
         self._read_norms()
         # The norm overflows long before the weights do, and so would the next forward pass.
-        if not nn.utils.get_total_norm(self._parameters).isfinite():
+        if not whole(nn.utils.get_total_norm([each.detach() for each in self._parameters])).isfinite():
             raise self._diverged(self.updates)
         return {
             "updates": self.updates,
@@ -123,9 +141,11 @@ class Updater:
             state, "updates", "optimizer", "moments", "schedule", "scaler", "metrics", "rate"
         )
         if optimizer == self._layout():
-            # Rates and betas come from the options, not from the file; the copy lets go of its mapping.
+            weights = [each for group in self._optimizer.param_groups for each in group["params"]]
+            placed = loaded([(own, weights[number]) for number, own in moments.items()])
+            # Rates and betas come from the options, not from the file.
             groups = self._optimizer.state_dict()["param_groups"]
-            self._optimizer.load_state_dict({"state": copy.deepcopy(moments), "param_groups": groups})
+            self._optimizer.load_state_dict({"state": dict(zip(moments, placed, strict=True)), "param_groups": groups})
         else:
             log.warning("The optimiser or the size of the weights has changed, so its running averages start afresh.")
         if scaler:

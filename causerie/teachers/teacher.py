@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from causerie.core.batch import Batch, Replies, Row
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import derive_seed, fingerprint
@@ -76,7 +78,8 @@ class Teacher(ABC):
     def follow(self, plan: BatchPlan, *, endless: bool = False) -> None:
         """Start again, in batches of this kind: without end for training, or else once through."""
         self._plan, self._endless = plan, endless
-        vars(self).pop("_packings", None)
+        for derived in ("_packings", "_row_costs"):
+            vars(self).pop(derived, None)
         self.reset()
 
     @property
@@ -94,6 +97,15 @@ class Teacher(ABC):
         self._served += 1
         seed = derive_seed(self._plan.seed, self._served) if self._endless else self._plan.seed
         return Batch(self.corpora, groups, self.task.datatype.training, seed)
+
+    def costs(self, batch: Batch) -> list[float]:
+        """About how much work each of the batch's groups is."""
+        return [sum(float(self._row_costs[task][number]) for task, number in group) for group in batch.groups]
+
+    @property
+    def reacts_to_replies(self) -> bool:
+        """Whether the next batch may depend on them. If not, several ranks may be slow to hand theirs in."""
+        return type(self).batch_observe is not Teacher.batch_observe
 
     def batch_observe(self, batch: Batch, replies: Replies) -> list[dict[str, Metric]]:
         """Mark the replies, and give each one's marks."""
@@ -177,6 +189,10 @@ class Teacher(ABC):
     @cached_property
     def _packings(self) -> list[Packing]:
         return [self._plan.pack(corpus, self._endless) for corpus in self.corpora]
+
+    @cached_property
+    def _row_costs(self) -> list[np.ndarray]:
+        return [packing.row_costs(len(corpus)) for packing, corpus in zip(self._packings, self.corpora, strict=True)]
 
     def _order(self) -> Iterator[list[list[Row]]]:
         if self._batches is None:

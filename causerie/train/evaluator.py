@@ -1,14 +1,18 @@
 """Validation and final evaluation inside a training run."""
 
+import contextlib
 import copy
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from causerie.agents.agent import Agent
+from causerie.agents.trainable import TrainableAgent
 from causerie.core.metrics import Report
 from causerie.data.batching import BatchPlan
+from causerie.runtime.parallel import Parallel
 from causerie.runtime.randomness import GlobalRandomness
+from causerie.runtime.ranks import current_ranks
 from causerie.teachers.teacher import Teacher
 from causerie.train.options import ValidationOptions
 from causerie.train.patience import require_metric
@@ -81,15 +85,23 @@ class Evaluator:
     def validate(self, split: str) -> Report:
         teacher = self._teachers[split]
         report = self._run(teacher, self._cap(teacher), self._displays(), wants_text=self._validation_wants_text)
-        return report | self._try(teacher)
+        report |= self._try(teacher)
+        # Unlike machines may round a metric differently, and must not then disagree on what is best.
+        return current_ranks().on_first(lambda: report)
 
     def final(self, teacher: Teacher, *watchers: Watcher) -> Report:
         limit = self._cap(teacher) if self._options.short_final_eval else None
         return self._run(teacher, limit, [*watchers, *self._displays()]) | self._try(teacher)
 
     def _try(self, teacher: Teacher) -> Report:
-        with self._randomness.set_aside(self._seed):
-            return self._trial.run(teacher, self._stop_signal.check) if self._trial else {}
+        with self._aside():
+            return self._trial.run(teacher, self._stop_signal.poll) if self._trial else {}
+
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[None]:
+        parallel = self._agent.parallel if isinstance(self._agent, TrainableAgent) else Parallel()
+        with self._randomness.set_aside(self._seed), parallel.whole():
+            yield
 
     def _cap(self, teacher: Teacher) -> int | None:
         most = self._options.max_examples
@@ -102,10 +114,10 @@ class Evaluator:
         plan = BatchPlan(
             examples=self._batch_size, pack=agent.packing, sort_by_length=True, seed=self._seed, limit=limit
         )
-        teacher.follow(plan)
-        with self._randomness.set_aside(self._seed):
+        teacher.follow(plan.for_ranks(current_ranks().count))
+        with self._aside():
             world = EvaluationWorld(teacher, agent, wants_text=wants_text)
-            return world.evaluate(*watchers, lambda world, progress: self._stop_signal.check())
+            return world.evaluate(*watchers, lambda world, progress: self._stop_signal.poll())
 
     def _displays(self) -> list[Watcher]:
         unseen = True

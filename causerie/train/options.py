@@ -1,9 +1,11 @@
 """The options of a training run."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from causerie.core.errors import UserError
-from causerie.core.options import RunOptions, option
+from causerie.core.flag import Scope
+from causerie.core.options import Options, RunOptions, option
+from causerie.runtime.options import OptimizerOptions
 
 
 class Limits(RunOptions):
@@ -22,7 +24,12 @@ class BatchOptions(RunOptions):
     """Batches"""
 
     batch_size: int | None = option(
-        32, "--batchsize", "-bs", minimum=1, implies=lambda size: {"batch_tokens": None}, help="Examples in a batch."
+        32,
+        "--batchsize",
+        "-bs",
+        minimum=1,
+        implies=lambda size: {"batch_tokens": None},
+        help="Examples in a batch, on each rank.",
     )
     batch_tokens: int | None = option(
         None, minimum=1, implies=lambda tokens: {"batchsize": None}, help="Average tokens in a batch, in place of that."
@@ -36,6 +43,18 @@ class BatchOptions(RunOptions):
     eval_batch_size: int = option(
         64, "--eval-batchsize", "--evalbatchsize", minimum=1, help="Examples in a validation batch."
     )
+
+
+class ScalingOptions(Options):
+    """Several processes, and compiling"""
+
+    scope = Scope.COMMAND
+
+    ddp_backend: Literal["ddp", "fsdp", "zero3", "zero2"] = option(
+        "ddp",
+        help="ddp gives each process the whole model. fsdp, or zero3, shards it; zero2 gathers it once in a step.",
+    )
+    compile: bool = option(False, help="Train the transformer layers through torch.compile, which is slow to start.")
 
 
 def _only_this_period(period: float | None) -> dict[str, Any]:
@@ -153,3 +172,13 @@ class LoopOptions(RunOptions):
     validation: ValidationOptions = ValidationOptions()
     saving: SavingOptions = SavingOptions()
     logging: LoggingOptions = LoggingOptions()
+
+
+class Learning(NamedTuple):
+    """The options that every training world is built from."""
+
+    batches: BatchOptions
+    optimizer: OptimizerOptions
+    scaling: ScalingOptions
+    limits: Limits
+    seed: int

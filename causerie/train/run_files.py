@@ -1,8 +1,9 @@
-"""The files of one run: its best model, its checkpoints and their readable copies."""
+"""The files of one run: best model, checkpoints and readable copies. Every rank calls; the first writes."""
 
 import contextlib
 import json
 import logging
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,7 +16,9 @@ from causerie.core.metrics import Report
 from causerie.core.stateful import State
 from causerie.runtime.files import beside, prepare_output, write_json, write_text
 from causerie.runtime.model_file import SavedModel, read_model, write_model
-from causerie.runtime.state_file import DamagedFile
+from causerie.runtime.ranks import current_ranks
+from causerie.runtime.shards import gathered, remove_shards, write_shards
+from causerie.runtime.state_file import DamagedFile, peek
 from causerie.train.patience import Criterion
 from causerie.train.triggers import Counters
 
@@ -23,26 +26,54 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT = ".checkpoint"
 PREVIOUS_CHECKPOINT = ".checkpoint.previous"
+SHARDS = ".checkpoint.shards"
 
 
 @contextlib.contextmanager
 def exclusive_use(model_file: str) -> Iterator[None]:
-    """The system lets go of the lock when the process ends, however it ends."""
+    """The first rank holds the lock. The system lets go of it when the process ends, however it ends."""
     lock = FileLock(beside(prepare_output(model_file, "--model-file"), ".lock"), blocking=False)
+
+    def acquire() -> None:
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"--model-file {model_file} is in use by another run. Stop it, or choose another file."
+            ) from None
+
+    current_ranks().on_first(acquire)
     try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(
-            f"--model-file {model_file} is in use by another run. Stop it, or choose another file."
-        ) from None
-    try:
+        _require_shared_folder(model_file)
         yield
     finally:
         lock.release()
 
 
+def _require_shared_folder(model_file: str) -> None:
+    ranks = current_ranks()
+    if ranks.count == 1:
+        return
+    mark = beside(model_file, ranks.on_first(lambda: f".{uuid.uuid4().hex}.probe"))
+    ranks.on_first(mark.touch)
+    seen = ranks.gather(mark.exists())
+    ranks.on_first(mark.unlink)
+    if not all(seen):
+        raise UserError(
+            f"Rank {seen.index(False)} does not see the folder that rank 0 has for --model-file {model_file}. "
+            "Give a path on a file system that all the machines share."
+        )
+
+
 def latest_checkpoint(model_file: Path) -> tuple[Path, SavedModel] | None:
-    """The newest checkpoint that is whole."""
+    """The newest checkpoint that is whole. The first rank looks first, since it may move a damaged one away."""
+    ranks = current_ranks()
+    found = _latest_checkpoint(model_file) if ranks.is_first else None
+    name = ranks.on_first(lambda: found and found[0].name)
+    return found or ((model_file.with_name(name), read_model(model_file.with_name(name))) if name else None)
+
+
+def _latest_checkpoint(model_file: Path) -> tuple[Path, SavedModel] | None:
     damaged: list[tuple[Path, DamagedFile]] = []
     found = None
     for path in (beside(model_file, CHECKPOINT), beside(model_file, PREVIOUS_CHECKPOINT)):
@@ -74,34 +105,58 @@ class RunFiles:
         `write_beside` is told of each model file and checkpoint just before it is written.
         """
         self.model_file = model_file
-        self.best_score: float | None = None
+        self.best_score: float | None
         """What the model file itself says that it scored, under this run's criterion."""
         self._criterion = criterion
         self._snapshot = snapshot
         self._write_beside = write_beside
         self._run_options = dict(run_options)
-        self._holds_other_best = False
-        self._read_best_score()
+        self._ranks = current_ranks()
+        self.best_score, self._holds_other_best = self._ranks.on_first(self._read_best_score)
 
     def write_checkpoint(self, run: State) -> None:
-        self._write_beside(beside(self.model_file, CHECKPOINT))
-        saved = replace(self._snapshot(), options=self._run_options, run=run)
-        write_model(
-            beside(self.model_file, CHECKPOINT), saved, keep_old_as=beside(self.model_file, PREVIOUS_CHECKPOINT)
-        )
+        """Shards go first, into a new folder. They count once the checkpoint that names them is in place."""
+        path, previous, folder = (beside(self.model_file, end) for end in (CHECKPOINT, PREVIOUS_CHECKPOINT, SHARDS))
+        state, shards = write_shards(vars(replace(self._snapshot(), options=self._run_options, run=run)), folder)
+
+        def commit() -> None:
+            self._write_beside(path)
+            write_model(path, SavedModel(**state | {"shards": shards}), keep_old_as=previous)
+            if folder.exists():
+                remove_shards(
+                    folder, [record["folder"] for each in (path, previous) if (record := peek(each, "shards"))]
+                )
+
+        self._ranks.on_first(commit)
 
     def publish(self, counters: Counters, score: float | None) -> None:
         """Make the agent as it is now the model file. Its bytes do not depend on the time or the path."""
         record = {"counters": asdict(replace(counters, seconds=0)), "criterion": vars(self._criterion), "score": score}
         keep = beside(self.model_file, ".earlier_best") if self._holds_other_best else None
-        self._write_beside(self.model_file)
-        write_model(self.model_file, replace(self._snapshot(), record=record), keep_old_as=keep)
+        saved = SavedModel(**gathered(vars(replace(self._snapshot(), record=record))))
+
+        def write() -> None:
+            self._write_beside(self.model_file)
+            write_model(self.model_file, saved, keep_old_as=keep)
+
+        self._ranks.on_first(write)
         if keep:
             log.warning("The model that was best by another metric or other data is kept as %s.", keep)
         self.best_score, self._holds_other_best = score, False
 
     def write_copies(self, statistics: Mapping[str, Any]) -> None:
         """Nothing reads these back in order to resume, so a kill between two of them does no harm."""
+        self._ranks.on_first(lambda: self._write_copies(statistics))
+
+    def append_report(self, ending: str, heading: str, report: Report) -> None:
+        def append() -> None:
+            path = beside(self.model_file, ending)
+            earlier = path.read_text(encoding="utf-8") if path.exists() else ""
+            write_text(path, f"{earlier}{heading}:\n{json.dumps(report)}\n")
+
+        self._ranks.on_first(append)
+
+    def _write_copies(self, statistics: Mapping[str, Any]) -> None:
         options = {key: value for key, value in self._run_options.items() if key != "datapath"}
         for prefix in (self.model_file, beside(self.model_file, CHECKPOINT)):
             write_json(beside(prefix, ".opt"), options)
@@ -112,17 +167,13 @@ class RunFiles:
         else:
             write_text(best_valid, f"{self.best_score}\n")
 
-    def append_report(self, ending: str, heading: str, report: Report) -> None:
-        path = beside(self.model_file, ending)
-        earlier = path.read_text(encoding="utf-8") if path.exists() else ""
-        write_text(path, f"{earlier}{heading}:\n{json.dumps(report)}\n")
-
-    def _read_best_score(self) -> None:
+    def _read_best_score(self) -> tuple[float | None, bool]:
+        """With whether the model file is the best by some other criterion."""
         try:
             record = read_model(self.model_file).record if self.model_file.exists() else None
         except DamagedFile as error:
             log.warning("%s The next validation will replace it.", error)
-            return
-        if record and record["score"] is not None:
-            self._holds_other_best = record["criterion"] != vars(self._criterion)
-            self.best_score = None if self._holds_other_best else record["score"]
+            return None, False
+        if not record or record["score"] is None:
+            return None, False
+        return (record["score"], False) if record["criterion"] == vars(self._criterion) else (None, True)

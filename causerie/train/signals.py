@@ -1,9 +1,13 @@
 """A signal asks the run to stop; the run does so at its next safe point."""
 
+import math
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, Self
+
+from causerie.runtime.ranks import current_ranks
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGUSR1")
 
@@ -20,10 +24,24 @@ class StopSignal:
     def __init__(self) -> None:
         self.received: int | None = None
         self._old_handlers: dict[int, Any] = {}
+        self._ranks = current_ranks()
+        self._agreed: int | None = None
+
+    def now(self) -> float:
+        """The first rank's clock. Any rank's signal travels with it, so that all take the same branches."""
+        own = time.monotonic() if self._ranks.is_first else -math.inf
+        seconds, number = self._ranks.largest(own, self.received or 0)
+        self._agreed = int(number) or None
+        return seconds
 
     def check(self) -> None:
-        if self.received is not None:
-            raise Interrupted(self.received)
+        """Several ranks go by what they knew at the last `now`."""
+        if (number := self._agreed if self._ranks.count > 1 else self.received) is not None:
+            raise Interrupted(number)
+
+    def poll(self) -> None:
+        self.now()
+        self.check()
 
     def __enter__(self) -> Self:
         # Python allows handlers on the main thread only.

@@ -7,10 +7,11 @@ from causerie.agents.agent import Agent
 from causerie.agents.trainable import TrainableAgent
 from causerie.core.errors import UserError
 from causerie.data.batching import BatchPlan
-from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.ranks import current_ranks
 from causerie.runtime.updater import Updater
 from causerie.teachers.teacher import Teacher
-from causerie.train.options import BatchOptions, Limits
+from causerie.train.options import BatchOptions, Learning
+from causerie.train.scaling import spread
 from causerie.train.triggers import Counters, share_done
 from causerie.worlds.exchange import ExchangeWorld
 from causerie.worlds.supervised import SupervisedWorld
@@ -19,26 +20,28 @@ from causerie.worlds.world import World
 log = logging.getLogger(__name__)
 
 
-def supervised_world(
-    teacher: Teacher, agent: Agent, batches: BatchOptions, optimizer: OptimizerOptions, limits: Limits, seed: int
-) -> World:
-    teacher.follow(_plan(teacher, agent, batches, seed), endless=True)
+def supervised_world(teacher: Teacher, agent: Agent, learning: Learning) -> World:
+    teacher.follow(training_plan(teacher, agent, learning.batches, learning.seed), endless=True)
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
     agent.begin_training(teacher.corpora)
-    return SupervisedWorld(teacher, agent, updater_for(agent, optimizer, limits), batches.update_frequency)
+    return SupervisedWorld(teacher, agent, updater_for(agent, learning), learning.batches.update_frequency)
 
 
-def updater_for(agent: TrainableAgent, optimizer: OptimizerOptions, limits: Limits) -> Updater:
+def updater_for(agent: TrainableAgent, learning: Learning) -> Updater:
+    optimizer, limits, ranks = learning.optimizer, learning.limits, current_ranks()
     schedule = optimizer.schedule.for_run(has_end=share_done(limits, Counters()) is not None)
     weights = sum(parameter.numel() for parameter in agent.network.parameters())
     trained = sum(parameter.numel() for parameter in agent.network.parameters() if parameter.requires_grad)
     of_which = f", of which {trained:,} are trained" if trained < weights else ""
-    log.info("%s has %s weights%s, on %s.", agent.id, f"{weights:,}", of_which, agent.placement)
-    return Updater(agent.network, replace(optimizer, schedule=schedule), agent.placement, head=agent.head_parameters())
+    each = f", in each of {ranks.count} ranks ({learning.scaling.ddp_backend})" if ranks.count > 1 else ""
+    log.info("%s has %s weights%s, on %s%s.", agent.id, f"{weights:,}", of_which, agent.placement, each)
+    agent.parallel = spread(agent, learning.scaling)
+    optimizer = replace(optimizer, schedule=schedule)
+    return Updater(agent.network, optimizer, agent.placement, head=agent.head_parameters(), parallel=agent.parallel)
 
 
-def _plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> BatchPlan:
+def training_plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> BatchPlan:
     """The teacher serves a whole update's examples at once, so their order does not depend on --update-freq."""
     examples, tokens = batches.batch_size, batches.batch_tokens
     if tokens or batches.dynamic_batching == "full":
@@ -58,4 +61,4 @@ def _plan(teacher: Teacher, agent: Agent, batches: BatchOptions, seed: int) -> B
         sort_by_length=batches.dynamic_batching != "off",
         shuffle=not teacher.task.datatype.ordered,
         seed=seed,
-    )
+    ).for_ranks(current_ranks().count)

@@ -1,17 +1,20 @@
 """A teacher asks, an agent answers, and the teacher marks the answer. No gradient is involved."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from causerie.agents.agent import Agent, check_replies
 from causerie.core.batch import Batch, Replies, Row
+from causerie.core.errors import UserError
 from causerie.core.message import Message
 from causerie.core.metrics import Metric, Report
+from causerie.core.notices import warn_once
 from causerie.core.stateful import State, Stateful, load_parts, save_parts
+from causerie.runtime.ranks import current_ranks
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.display import format_exchange
-from causerie.worlds.throughput import Throughput
+from causerie.worlds.marking import Marking
 from causerie.worlds.transcript import Exchange
 from causerie.worlds.world import Progress, World
 
@@ -22,8 +25,8 @@ class ExchangeWorld(World):
     def __init__(self, teacher: Teacher, agent: Agent) -> None:
         self.teacher = teacher
         self.agent = agent
-        self._throughput = Throughput()
-        self._last: tuple[Batch, Replies, Sequence[dict[str, Metric]]] | None = None
+        self._marking = Marking(teacher)
+        self._throughput = self._marking.throughput
 
     @property
     def epoch_size(self) -> int:
@@ -34,14 +37,14 @@ class ExchangeWorld(World):
             batch = self._next_batch()
             if batch is None:
                 return Progress()
-            self._mark(batch, self.agent.batch_act(batch))
+            hand = self._marking.deal(batch)[current_ranks().index]
+            self._marking.hand_in(batch, self._answer(hand) if hand.groups else [])
         return Progress(examples=len(batch), batches=1, updates=1)
 
     def marked(self) -> Iterator[tuple[Row, Message, Message, dict[str, Metric]]]:
         """The last batch, row by row: what was asked, the reply, and all its metrics."""
-        if self._last is not None:
-            batch, replies, marks = self._last
-            for row, message, reply, own in zip(batch.rows, batch.messages, replies.messages, marks, strict=True):
+        for piece, replies, marks in self._marking.last:
+            for row, message, reply, own in zip(piece.rows, piece.messages, replies.messages, marks, strict=True):
                 yield row, message, reply, reply.get("metrics", {}) | own
 
     def exchanges(self) -> Iterator[Exchange]:
@@ -57,9 +60,11 @@ class ExchangeWorld(World):
         return "".join(format_exchange(last.message, last.reply) for last in list(self.exchanges())[-1:])
 
     def report(self) -> Report:
+        self._marking.catch_up()
         return self.teacher.report() | self._throughput.report()
 
     def reset_metrics(self) -> None:
+        self._marking.catch_up()
         self.teacher.reset_metrics()
         self._throughput.clear()
 
@@ -68,6 +73,7 @@ class ExchangeWorld(World):
         self.teacher.receive_metrics(report)
 
     def state_dict(self) -> State:
+        self._marking.catch_up()
         return save_parts(self._parts())
 
     def load_state_dict(self, state: State) -> None:
@@ -79,10 +85,23 @@ class ExchangeWorld(World):
     def _next_batch(self) -> Batch | None:
         return self.teacher.next_batch()
 
-    def _mark(self, batch: Batch, replies: Replies) -> None:
-        check_replies(self.agent, batch, replies)
-        self._last = (batch, replies, self.teacher.batch_observe(batch, replies))
-        self._throughput.count_batch(replies)
+    def _answer(self, batch: Batch) -> list[tuple[Batch, Replies]]:
+        """In halves, if memory runs out."""
+        try:
+            replies = self.agent.batch_act(batch)
+        except RuntimeError as error:
+            from causerie.runtime.device import is_out_of_memory
+
+            if batch.training or not is_out_of_memory(error):
+                raise
+            if len(batch.groups) == 1:
+                raise UserError("Out of memory for one example. Lower --text-truncate or --beam-size.") from None
+        else:
+            check_replies(self.agent, batch, replies)
+            return [(batch, replies)]
+        warn_once("Out of memory, so a batch was answered in halves. If that is common, lower the batch size.")
+        self.agent.reset()
+        return [answer for half in batch.split(2) for answer in self._answer(half)]
 
 
 class EvaluationWorld(ExchangeWorld):

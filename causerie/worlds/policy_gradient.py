@@ -1,8 +1,9 @@
 """Returns, baselines and the policy-gradient loss, for every world that learns from rewards."""
 
 import numpy as np
-import torch
 from torch import Tensor
+
+from causerie.runtime.device import to_device
 
 
 def discounted_returns(rewards: np.ndarray, discount: float) -> np.ndarray:
@@ -19,4 +20,4 @@ def group_advantages(returns: np.ndarray) -> np.ndarray:
 
 
 def policy_gradient_loss(log_probabilities: Tensor, advantages: np.ndarray | Tensor) -> Tensor:
-    return -(torch.as_tensor(advantages).to(log_probabilities) * log_probabilities).mean()
+    return -(to_device(advantages, log_probabilities.device).to(log_probabilities) * log_probabilities).mean()

@@ -1,7 +1,9 @@
 """Learning from a teacher's labels by gradient descent."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+
+from torch import Tensor
 
 from causerie.agents.trainable import SideObjective, TrainableAgent
 from causerie.core.metrics import Report
@@ -9,6 +11,7 @@ from causerie.core.stateful import Stateful
 from causerie.runtime.updater import Diverged, Updater
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.exchange import ExchangeWorld
+from causerie.worlds.gradients import Lesson, answers_in, learn_from
 from causerie.worlds.world import Progress
 
 
@@ -31,19 +34,13 @@ class SupervisedWorld(ExchangeWorld):
             self.agent.updates = self._updater.updates
             batch = self.teacher.next_batch()
             assert batch is not None, "a training teacher never runs out"
-            pieces = batch.split(self._parts_of_batch)
-            # Dividing by the whole batch's count makes the update the same however the batch is split.
-            count = self.agent.count_targets(batch) if len(pieces) > 1 else None
-            side_inputs = []
-            for piece in pieces:
-                loss = self.agent.loss(piece)
-                self._updater.backward(loss.share_of_mean(count or loss.targets, len(batch)))
-                self._mark(piece, loss.replies)
-                side_inputs.append(loss.side_inputs)
+            hands = self._marking.deal(batch)
+            lessons = learn_from(self.agent, batch, hands, self._parts_of_batch, self._updater.accumulate)
+            self._marking.hand_in(batch, answers_in(lessons))
             self._updater.step(self.share_done)
-            self._step_sides(side_inputs, len(batch))
+            self._step_sides(lessons, len(batch))
             self._throughput.count_update()
-        return Progress(examples=len(batch), batches=len(pieces), updates=1)
+        return Progress(examples=len(batch), batches=min(self._parts_of_batch, len(batch.groups)), updates=1)
 
     def report(self) -> Report:
         report = super().report() | self._updater.report()
@@ -72,11 +69,19 @@ class SupervisedWorld(ExchangeWorld):
             # The main optimiser may be the one at fault, since it has had its turn first.
             return Diverged(-(-step // objective.repeats), f"--learningrate or {objective.rate_flag}")
 
-        return Updater(objective.module, objective.optimizer, self.agent.placement, diverged)
+        return Updater(
+            objective.module,
+            objective.optimizer,
+            self.agent.placement,
+            diverged,
+            parallel=self._updater.parallel.apart(),
+        )
 
-    def _step_sides(self, inputs_by_piece: Sequence[Any], examples: int) -> None:
+    def _step_sides(self, lessons: Sequence[Lesson], examples: int) -> None:
+        def loss_of(objective: SideObjective, lesson: Lesson) -> tuple[Tensor, None]:
+            return lesson.is_own * objective.loss(lesson.side_inputs) / examples, None
+
         for objective, updater in self._sides:
             for _ in range(objective.repeats):
-                for inputs in inputs_by_piece:
-                    updater.backward(objective.loss(inputs) / examples)
+                updater.accumulate(lambda fineness: lessons, partial(loss_of, objective))
                 updater.step(self.share_done)

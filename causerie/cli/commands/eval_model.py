@@ -10,6 +10,7 @@ from causerie.core.metrics import Report
 from causerie.core.options import option
 from causerie.core.version import VERSION
 from causerie.runtime.files import prepare_output, write_json
+from causerie.runtime.ranks import current_ranks
 from causerie.scoring.definitions import definitions_for
 from causerie.teachers.task import MarkingOptions
 from causerie.teachers.teacher import Teacher
@@ -38,6 +39,7 @@ class EvalModel(EvaluationCommand):
     """`EvalModel.main(...)` returns the report."""
 
     options: EvalModelOptions = EvalModelOptions()
+    runs_on_ranks = True
 
     def resolve(self) -> None:
         super().resolve()
@@ -53,12 +55,13 @@ class EvalModel(EvaluationCommand):
 
     def run(self) -> Report:
         options = self.options
+        if not current_ranks().is_first:
+            return self._evaluate()[1]
         self.protect_inputs("report_filename", "world_logs")
         report_path = options.report_filename and prepare_output(options.report_filename, "--report-filename")
         watchers = self._watchers()
         board = TensorBoardReporter(options.tensorboard, self.settings.dump()) if options.tensorboard.enabled else None
-        teacher = require_labels(self.evaluation_teacher())
-        report = self.evaluation_world(teacher, options.num_examples).evaluate(*watchers)
+        teacher, report = self._evaluate(*watchers)
         print(f"Report for {teacher.task.name}:\n{format_report(report, micro=options.marking.aggregate_micro)}")
         if "sampled_cands" in report:
             print(f"The candidates are {self._sample_in_words()}, so hits@k is not that of any published benchmark.")
@@ -71,6 +74,13 @@ class EvalModel(EvaluationCommand):
             )
             board.close()
         return report
+
+    def _evaluate(self, *watchers: Watcher) -> tuple[Teacher, Report]:
+        teacher, options = require_labels(self.evaluation_teacher()), self.options
+        flags = {"--batchsize": options.batch_size, "--num-examples": options.num_examples}
+        saved = self.origin and self.origin.saved.record
+        current_ranks().require_same(flags | {"The data": teacher.fingerprint, "The saved model": saved})
+        return teacher, self.evaluation_world(teacher, options.num_examples).evaluate(*watchers)
 
     def _watchers(self) -> list[Watcher]:
         options, watchers = self.options, []

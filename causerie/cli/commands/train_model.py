@@ -16,9 +16,10 @@ from causerie.core.metrics import Report
 from causerie.core.options import RunOptions, all_flags, option
 from causerie.core.settings import Settings
 from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.ranks import current_ranks
 from causerie.teachers.curriculum.options import CurriculumOptions
 from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
-from causerie.train.options import BatchOptions, LoopOptions
+from causerie.train.options import BatchOptions, Learning, LoopOptions, ScalingOptions
 from causerie.worlds.selfplay.options import SelfPlayOptions
 from causerie.worlds.transcript import TranscriptOptions
 
@@ -50,10 +51,15 @@ class TrainModelOptions(RunOptions):
     selfplay: SelfPlayOptions = SelfPlayOptions()
     batches: BatchOptions = BatchOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
+    scaling: ScalingOptions = ScalingOptions()
     loop: LoopOptions = LoopOptions()
     marking: MarkingOptions = MarkingOptions()
     transcript: TranscriptOptions = TranscriptOptions()
     general: GeneralOptions = GeneralOptions()
+
+    @property
+    def learning(self) -> Learning:
+        return Learning(self.batches, self.optimizer, self.scaling, self.loop.limits, self.seed)
 
     def check(self) -> None:
         if not Datatype.parse(self.datatype).training:
@@ -66,6 +72,7 @@ class TrainModel(ModelCommand):
     options: TrainModelOptions = TrainModelOptions()
     default_model = "transformer/decoder"
     use = "training"
+    runs_on_ranks = True
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         """The latest state wins: the checkpoint, then the best model, then `--init-model`."""
@@ -87,7 +94,9 @@ class TrainModel(ModelCommand):
         check_selfplay(self)
         check_curriculum(self)
         if not issubclass(self.agent_class, TrainableAgent):
-            for flag in all_flags(OptimizerOptions()):
+            if current_ranks().count > 1:
+                raise UserError(f"{self.model_name} has no gradients for several ranks to share. Train it in one.")
+            for flag in (*all_flags(OptimizerOptions()), *all_flags(ScalingOptions())):
                 if flag.key in self.settings.given:
                     raise UserError(f"{flag.name} does nothing for {self.model_name}, which has no gradients. Drop it.")
 

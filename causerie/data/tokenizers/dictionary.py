@@ -19,6 +19,7 @@ from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.data.tokenizers.subword import SubwordTokenizer, read_codecs
 from causerie.data.tokenizers.words import WordTokenizer
 from causerie.runtime.files import beside, prepare_output, write_json, write_text
+from causerie.runtime.ranks import current_ranks
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,8 @@ def warn_of_unknown_tokens(unknown: int, tokens: int, task: str, tokenizer: Code
 
 def obtain_tokenizer(options: DictionaryOptions, corpora_of: CorporaOfSplit) -> Tokenizer:
     """Read `--dict-file` if it exists. Otherwise build a dictionary, and write it there if a file was named."""
+    if (ranks := current_ranks()).count > 1:
+        return restore_tokenizer(ranks.on_first(lambda: obtain_tokenizer(options, corpora_of).state_dict()))
     if options.file and Path(options.file).exists():
         tokenizer = read_dictionary(Path(options.file), options)
         log.info("Using the dictionary %s: %d tokens.", options.file, len(tokenizer))

@@ -24,7 +24,9 @@ def suits(model: Any, sequences: Packed) -> bool:
     if type(model).__module__ != "transformers.models.llama.modeling_llama" or config.hidden_act != "silu":
         return False
     layers = model.model.layers
-    is_plain = not (config.attention_bias or config.attention_dropout or "forward" in vars(layers[0])) and all(
+    # Recomputing and compiling replace a layer's `forward`, and sharding its class.
+    is_wrapped = "forward" in vars(layers[0]) or type(layers[0]).__name__ != "LlamaDecoderLayer"
+    is_plain = not (config.attention_bias or config.attention_dropout or is_wrapped) and all(
         type(getattr(layers[0].self_attn, name)) is Linear for name in ("q_proj", "k_proj", "v_proj")
     )
     is_float32_cpu = sequences.tokens.is_cpu and not torch.is_autocast_enabled("cpu")

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from causerie.core.errors import UserError
 from causerie.models.head import Head
 from causerie.models.network import GeneratorNetwork, Memory
+from causerie.models.pretrained.tuning import transformer_layers
 
 
 class PretrainedNetwork(GeneratorNetwork[Memory]):
@@ -28,6 +30,9 @@ class PretrainedNetwork(GeneratorNetwork[Memory]):
     def head(self) -> Head:
         layer, added = self.model.get_output_embeddings(), getattr(self.model, "final_logits_bias", None)
         return Head(layer.weight, layer.bias if added is None else added[0], banned=None)
+
+    def repeated_layers(self) -> Sequence[nn.Module]:
+        return transformer_layers(self.model)
 
     def states(self, cache: Any = None, **inputs: Any) -> Tensor:
         """(batch, time, hidden): what the model gives its output layer. A `cache` is brought up to date."""

@@ -78,12 +78,15 @@ def add_adapters(model: Any, options: LoraOptions) -> None:
     peft.inject_adapter_in_model(config, model)
 
 
-def recompute_layers(model: Any) -> None:
-    """transformers' own switch works only with dropout on, and self-play takes its gradients without."""
+def transformer_layers(model: Any) -> list[Any]:
     from transformers.modeling_layers import GradientCheckpointingLayer
 
-    layers = [layer for layer in model.modules() if isinstance(layer, GradientCheckpointingLayer)]
-    if not layers:
+    return [layer for layer in model.modules() if isinstance(layer, GradientCheckpointingLayer)]
+
+
+def recompute_layers(model: Any) -> None:
+    """transformers' own switch works only with dropout on, and self-play takes its gradients without."""
+    if not (layers := transformer_layers(model)):
         raise UserError("--gradient-checkpointing does not know where this model's layers are. Drop it.")
     for layer in layers:
         layer.forward = partial(_recomputed, layer)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from causerie.agents.trainable import TrainableAgent
 from causerie.core.batch import Batch
@@ -13,6 +14,9 @@ from causerie.core.fingerprint import derive_seed
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import BatchPlan, Stream
 from causerie.data.corpus import Corpus
+from causerie.runtime.ranks import current_ranks
+from causerie.runtime.shards import own_slice
+from causerie.worlds.gradients import learn_from
 
 # The usual slopes drift as the model learns. Their spread, and what sets validation data apart, last far longer.
 _MEAN_WINDOW, _SPREAD_WINDOW, _PROBE_WINDOW = 25, 200, 100
@@ -34,7 +38,6 @@ class GradientAlignment:
         self._seed = plan.seed
         self._stream = Stream([agent.packing(corpus, True) for corpus in validation], [1] * len(validation), plan)
         self._period = period
-        self._parameters = [parameter for parameter in agent.network.parameters() if parameter.requires_grad]
         size = len(self._parameters)
         self._measurements = 0
         self._mean, self._covariance = np.zeros(size), np.zeros((size, size))
@@ -42,8 +45,13 @@ class GradientAlignment:
         """By how much the slopes on validation data exceed the usual ones in training."""
         self._direction = np.zeros(size)
 
+    @property
+    def _parameters(self) -> list[nn.Parameter]:
+        """Looked up each time, since sharding replaces them."""
+        return [parameter for parameter in self._agent.network.parameters() if parameter.requires_grad]
+
     def measure(self) -> float:
-        slopes = self._slopes([parameter.grad for parameter in self._parameters]) / self._agent.gradient_scale()
+        slopes = self._slopes() / self._agent.gradient_scale()
         if not np.isfinite(slopes).all():
             return math.nan
         surprise = slopes - self._mean
@@ -72,9 +80,14 @@ class GradientAlignment:
         buffers = [(buffer, buffer.clone()) for buffer in self._agent.network.buffers()]
         seed = derive_seed(self._seed, "probe", self._measurements)
         batch = Batch(self._validation, next(self._stream), training=True, seed=seed)
-        loss = self._agent.loss(batch)
-        mean = loss.share_of_mean(loss.targets, len(batch))
-        slopes = self._slopes(torch.autograd.grad(mean, self._parameters, allow_unused=True))
+        parameters = self._parameters
+        in_hand = [parameter.grad for parameter in parameters]
+        self._agent.network.zero_grad()
+        hands = batch.deal(current_ranks().count, [len(rows) for rows in batch.groups])
+        learn_from(self._agent, batch, hands, 1, partial(self._agent.parallel.accumulate, parameters=parameters))
+        slopes = self._slopes()
+        for parameter, gradient in zip(parameters, in_hand, strict=True):
+            parameter.grad = gradient
         for buffer, before in buffers:
             buffer.copy_(before)
         if np.isfinite(slopes).all():
@@ -85,9 +98,14 @@ class GradientAlignment:
             direction = np.linalg.solve(self._covariance + ridge, self._wanted * (variances > 0))
             self._direction = direction / (math.sqrt(direction @ self._covariance @ direction) or 1)
 
-    def _slopes(self, gradients: Sequence[Tensor | None]) -> np.ndarray:
-        products = [
-            weights.new_zeros(()) if gradient is None else gradient.to_dense().flatten().dot(weights.detach().flatten())
-            for weights, gradient in zip(self._parameters, gradients, strict=True)
-        ]
-        return np.array(torch.stack(products).tolist())
+    def _slopes(self) -> np.ndarray:
+        """Of the gradient in hand."""
+        slopes = np.array(torch.stack([_slope(parameter) for parameter in self._parameters]).tolist())
+        return np.sum(current_ranks().gather(slopes), 0) if self._agent.parallel.is_sharded else slopes
+
+
+def _slope(parameter: nn.Parameter) -> Tensor:
+    weights = own_slice(parameter.detach()).flatten()
+    if parameter.grad is None:
+        return weights.new_zeros(())
+    return own_slice(parameter.grad).to_dense().flatten().dot(weights)

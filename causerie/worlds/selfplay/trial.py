@@ -7,6 +7,7 @@ import numpy as np
 from causerie.agents.generator import GeneratorAgent
 from causerie.core.fingerprint import derive_seed
 from causerie.core.metrics import Report
+from causerie.runtime.ranks import current_ranks
 from causerie.scoring.bootstrap import mean_interval
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.conversation import Chat, Starters
@@ -44,11 +45,12 @@ class RewardTrial:
         cast, options = self._cast, self._cast.options.rollouts
         starters = Starters(teacher.corpora, teacher.weights)
         openings = [opening(starters, derive_seed(self._seed, number)) for number in range(options.validation_chats)]
-        chats, measured = [], []
-        for first in range(0, len(openings), _CHATS_AT_ONCE):
+        ranks, parts = current_ranks(), list[Played]()
+        for offset in range(0, len(openings), _CHATS_AT_ONCE * ranks.count):
             between_batches()
-            seed = derive_seed(self._seed, "batch", first)
-            played = cast.play(speaker, openings[first : first + _CHATS_AT_ONCE], options.max_turn, seed)
-            chats += played
-            measured.append(cast.rewards.measure(played))
-        return chats, {key: np.concatenate([part[key] for part in measured]) for key in measured[0]}
+            first = offset + _CHATS_AT_ONCE * ranks.index
+            own, seed = openings[first : first + _CHATS_AT_ONCE], derive_seed(self._seed, "batch", first)
+            played = cast.play(speaker, own, options.max_turn, seed) if own else None
+            parts += filter(None, ranks.gather((played, cast.rewards.measure(played)) if played else None))
+        measured = {key: np.concatenate([part[key] for _, part in parts]) for key in parts[0][1]}
+        return [chat for chats, _ in parts for chat in chats], measured

@@ -14,10 +14,13 @@ from causerie.core.batch import Batch
 from causerie.core.fingerprint import derive_seed
 from causerie.core.metrics import Mean, MetricBag, Report
 from causerie.core.stateful import State, Stateful, load_parts, save_parts, unpack
+from causerie.runtime.ranks import current_ranks
 from causerie.runtime.updater import Updater
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.conversation import Chat, Starters, converse
 from causerie.worlds.display import format_pairs
+from causerie.worlds.gradients import answers_in, learn_from
+from causerie.worlds.marking import Marking
 from causerie.worlds.policy_gradient import group_advantages, policy_gradient_loss
 from causerie.worlds.selfplay.options import SelfPlayOptions
 from causerie.worlds.selfplay.rewards import LEARNER, PARTNER, Payment, Rewards
@@ -61,9 +64,11 @@ class SelfPlayWorld(World):
         starts: int,
         seed: int,
     ) -> None:
-        """An update plays `rollouts` chats from each of `starts` openings. `teacher` serves whole episodes."""
+        """Each rank plays `rollouts` chats from each of `starts` openings. `teacher` serves whole episodes."""
         self._cast = cast
         self._teacher = teacher
+        self._marking = Marking(teacher)
+        self._ranks = current_ranks()
         self._starters = Starters(teacher.corpora, teacher.weights)
         self._updater = updater
         self._supervised_updater = supervised_updater
@@ -83,28 +88,28 @@ class SelfPlayWorld(World):
             self._learn_from_real_dialogs()
         else:
             self._learn_from_rollouts(seed)
-        return Progress(examples=self._starts, batches=self._starts, updates=1)
+        return Progress(examples=self._starts * self._ranks.count, batches=self._starts, updates=1)
 
-    def policy_loss(self, chats: Sequence[Chat]) -> Tensor:
-        """For rollouts of one opening."""
-        cast, views = self._cast, [chat.views[LEARNER] for chat in chats]
-        temperature, measured = cast.options.rollouts.rollout_temperature, cast.rewards.measure(chats)
+    def advantages(self, chats: Sequence[Chat], metrics: MetricBag) -> np.ndarray:
+        """(rollouts, turns), for rollouts of one opening."""
+        cast, measured = self._cast, self._cast.rewards.measure(chats)
         payment = cast.rewards.pay(chats, measured, measured)
-        log_probabilities = cast.learner.log_probabilities(views, temperature).view(payment.total.shape)
         returns, figures = payment.total, {"reward": payment.total, **payment.parts}
         if cast.options.kl_weight:
             with torch.no_grad():
-                ratios = log_probabilities - cast.start.log_probabilities(views, temperature).view(returns.shape)
+                ratios = self._log_probabilities(cast.learner, chats) - self._log_probabilities(cast.start, chats)
             figures["kl"] = np.array(ratios.tolist())
             returns = returns - cast.options.kl_weight * figures["kl"]
-        loss = policy_gradient_loss(log_probabilities, group_advantages(returns))
-        figures |= {"reward_var": payment.total.std(0), "policy_loss": np.array(loss.item())}
-        for name, values in figures.items():
-            self._metrics.add(name, Mean(float(values.sum()), values.size))
+        for name, values in (figures | {"reward_var": payment.total.std(0)}).items():
+            metrics.add(name, Mean(float(values.sum()), values.size))
         self._last = (chats[0], payment)
-        return loss
+        return group_advantages(returns)
+
+    def policy_loss(self, chats: Sequence[Chat], advantages: np.ndarray) -> Tensor:
+        return policy_gradient_loss(self._log_probabilities(self._cast.learner, chats), advantages)
 
     def report(self) -> Report:
+        self._marking.catch_up()
         counts = {"num_selfplay_episode": self._episodes, "num_selfplay_turns": self._rounds_played}
         supervised = {key: value for key, value in self._teacher.report().items() if key in ("exs", "loss", "ppl")}
         return counts | self._metrics.report() | supervised | self._updater.report()
@@ -133,6 +138,7 @@ class SelfPlayWorld(World):
         return "\n".join(lines)
 
     def state_dict(self) -> State:
+        self._marking.catch_up()
         return {"counts": [self._parleys, self._episodes, self._rounds_played], "parts": save_parts(self._parts())}
 
     def load_state_dict(self, state: State) -> None:
@@ -142,17 +148,35 @@ class SelfPlayWorld(World):
     def _parts(self) -> dict[str, Stateful]:
         return {"teacher": self._teacher, "updater": self._updater, "metrics": self._metrics, "start": self._cast.start}
 
+    def _log_probabilities(self, speaker: GeneratorAgent, chats: Sequence[Chat]) -> Tensor:
+        temperature = self._cast.options.rollouts.rollout_temperature
+        return speaker.log_probabilities([chat.views[LEARNER] for chat in chats], temperature).view(len(chats), -1)
+
     def _learn_from_rollouts(self, seed: int) -> None:
-        cast, size = self._cast, self._rollouts
+        cast, size, ranks, metrics = self._cast, self._rollouts, self._ranks, MetricBag()
         grown = max(_FIRST_ROUNDS, (self._rounds_played - 1) // _ROUNDS_TO_GROW + 2)
-        rounds = min(cast.options.rollouts.max_turn, grown)
-        openings = [opening(self._starters, derive_seed(seed, start)) for start in range(self._starts)]
-        chats = cast.play(cast.learner, [chat for chat in openings for _ in range(size)], rounds, seed)
-        for first in range(0, len(chats), size):
-            self._updater.backward(self.policy_loss(chats[first : first + size]) / self._starts)
+        rounds, all_starts = min(cast.options.rollouts.max_turn, grown), self._starts * ranks.count
+        openings = [opening(self._starters, derive_seed(seed, n)) for n in range(ranks.index, all_starts, ranks.count)]
+        with self._updater.parallel.whole():
+            own_seed = derive_seed(seed, "rank", ranks.index) if ranks.index else seed
+            chats = cast.play(cast.learner, [chat for chat in openings for _ in range(size)], rounds, own_seed)
+            firsts = range(0, len(chats), size)
+            advantages = np.concatenate([self.advantages(chats[first : first + size], metrics) for first in firsts])
+
+        def split(fineness: int) -> list[np.ndarray]:
+            return np.array_split(np.arange(len(chats)), min(len(chats), self._starts * fineness))
+
+        def loss_of(rows: np.ndarray) -> tuple[Tensor, Tensor]:
+            total = self.policy_loss([chats[row] for row in rows], advantages[rows]) * len(rows)
+            return total / (size * all_starts), total.detach()
+
+        metrics.add("policy_loss", Mean(float(sum(self._updater.accumulate(split, loss_of))), len(chats)))
         self._updater.step(self.share_done)
-        self._episodes += self._starts
-        self._rounds_played += self._starts * rounds
+        for bag in ranks.gather(metrics):
+            for name, metric in bag.metrics.items():
+                self._metrics.add(name, metric)
+        self._episodes += all_starts
+        self._rounds_played += all_starts * rounds
 
     def _learn_from_real_dialogs(self) -> None:
         batch = self._teacher.next_batch()
@@ -165,10 +189,6 @@ class SelfPlayWorld(World):
             self._supervise(replace(batch, groups=groups), self._supervised_updater)
 
     def _supervise(self, batch: Batch, updater: Updater) -> None:
-        learner = self._cast.learner
-        targets = learner.count_targets(batch)
-        for piece in batch.split(self._starts):
-            loss = learner.loss(piece)
-            updater.backward(loss.share_of_mean(targets, len(batch)))
-            self._teacher.batch_observe(piece, loss.replies)
+        lessons = learn_from(self._cast.learner, batch, self._marking.deal(batch), self._starts, updater.accumulate)
+        self._marking.hand_in(batch, answers_in(lessons))
         updater.step(self.share_done)

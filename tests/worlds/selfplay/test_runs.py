@@ -12,6 +12,7 @@ import torch
 from causerie import EvalModel, SelfChat, TrainModel, create_agent
 from causerie.agents.generator import GeneratorAgent
 from causerie.core.batch import Batch, LiveDialogs
+from causerie.core.metrics import MetricBag
 from causerie.runtime.model_file import read_model
 from causerie.runtime.updater import Updater
 from causerie.worlds.selfplay.world import SelfPlayWorld
@@ -29,13 +30,17 @@ def says_cat(tmp_path):
 
 def first_rollouts(**options):
     """The world of a run that makes no change to its weights, and the chats of its first update."""
-    with before_call(SelfPlayWorld, "policy_loss", 0, None) as calls:
+    with before_call(SelfPlayWorld, "advantages", 0, None) as calls:
         TrainModel.main(**options, tstep=1, lr=0, supervised_share=0)
-    return calls[0]
+    return calls[0][:2]
+
+
+def policy_loss(world, chats):
+    return world.policy_loss(chats, world.advantages(chats, MetricBag()))
 
 
 def gradient_of(world, chats):
-    return torch.autograd.grad(world.policy_loss(chats), world._cast.learner.network.embeddings.weight)[0]
+    return torch.autograd.grad(policy_loss(world, chats), world._cast.learner.network.embeddings.weight)[0]
 
 
 def test_a_users_reward_moves_a_small_model_within_150_updates(selfplay, says_cat, tmp_path):
@@ -70,7 +75,7 @@ def test_the_loss_weighs_each_replys_own_log_probability_at_the_sampling_tempera
             by_token = (agent.network.head.logits(states) / 1.5).log_softmax(1)
             expected.append(by_token[range(len(label)), agent._targets(agent.reader.pack([label]))].mean())
     loss = -((paid - paid.mean(0)) * torch.stack(expected).view(6, 3)).mean()
-    assert world.policy_loss(chats).item() == pytest.approx(loss.item(), rel=1e-4) != 0
+    assert policy_loss(world, chats).item() == pytest.approx(loss.item(), rel=1e-4) != 0
 
 
 def test_neither_seat_sees_the_others_persona_nor_speaks_with_dropout(selfplay, tmp_path):
@@ -122,7 +127,7 @@ def test_the_kl_penalty_keeps_the_learner_near_its_start(selfplay, says_cat, tmp
 
 def test_rounds_are_added_as_the_run_goes_on(selfplay, monkeypatch):
     monkeypatch.setattr("causerie.worlds.selfplay.world._ROUNDS_TO_GROW", 3)
-    with before_call(SelfPlayWorld, "policy_loss", 0, None) as calls:
+    with before_call(SelfPlayWorld, "advantages", 0, None) as calls:
         TrainModel.main(**selfplay, tstep=6, max_turn=5, supervised_share=0, batchsize=2, reward=f"{EXAMPLE}:asks")
     assert [len(chats[0].said) // 2 for _, chats in calls] == [3, 3, 3, 4, 5, 5]
 

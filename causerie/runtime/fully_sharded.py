@@ -1,0 +1,72 @@
+"""FSDP2: each rank keeps a slice of every weight, gradient and running average."""
+
+import contextlib
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import fully_shard
+
+from causerie.core.errors import UserError
+from causerie.core.stateful import State
+from causerie.runtime.parallel import Parallel, Runner, share_statistics
+from causerie.runtime.shards import sharded_like
+
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+
+
+class FullySharded(Parallel):
+    is_sharded = True
+    # The other ranks are by then waiting for this one's slice of some layer.
+    _can_start_again = False
+
+    def __init__(self, network: nn.Module, layers: Sequence[nn.Module], group: Any, *, keep_gathered: bool) -> None:
+        """`layers` are gathered one at a time, and with `keep_gathered` stay so until the backward pass."""
+        self._network, self._group = network, group
+        self._runner = Runner(network)
+        self._units: list[Any] = [*layers, self._runner]
+        self._own_hooks = [{name: OrderedDict(getattr(unit, name)) for name in _HOOKS} for unit in self._units]
+        device = next(network.parameters()).device
+        mesh = DeviceMesh.from_group(group, device.type)
+        for unit in self._units:
+            fully_shard(unit, mesh=mesh, reshard_after_forward=unit is not self._runner and not keep_gathered)
+        network.register_load_state_dict_pre_hook(_slice_loaded_weights)
+        # FSDP takes the first unit that is called for the root.
+        with torch.no_grad():
+            self._runner(lambda: torch.zeros((), device=device))
+        self._units[-1].reshard()
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[None]:
+        """FSDP's hooks come off meanwhile: they may start collectives, and the ranks' replies differ in length."""
+        share_statistics(self._network, self._group)
+        for unit in self._units:
+            unit.unshard()
+        sharding_hooks = [{name: getattr(unit, name) for name in _HOOKS} for unit in self._units]
+        self._put_on(self._own_hooks)
+        try:
+            yield
+        finally:
+            self._put_on(sharding_hooks)
+            for unit in self._units:
+                unit.reshard()
+
+    def apart(self) -> Parallel:
+        raise UserError("This model trains parts of itself by turns, which sharding rules out. Use --ddp-backend ddp.")
+
+    def _backward(self, compute: Callable[[], Tensor], parameters: Sequence[nn.Parameter], *, is_last: bool) -> None:
+        # FSDP takes the ranks' mean.
+        (self._runner(compute) * self._group.size()).backward()
+
+    def _put_on(self, hooks: Sequence[dict[str, Any]]) -> None:
+        for unit, own in zip(self._units, hooks, strict=True):
+            vars(unit).update(own)
+
+
+def _slice_loaded_weights(network: nn.Module, weights: State, *others: Any) -> None:
+    for name, parameter in network.named_parameters(remove_duplicate=False):
+        if name in weights:
+            weights[name] = sharded_like(parameter, weights[name])

@@ -1,0 +1,172 @@
+"""From the pieces of a batch to one gradient, in one process or summed over the ranks."""
+
+import contextlib
+import gc
+import inspect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from causerie.core.errors import UserError
+from causerie.core.notices import warn_once
+from causerie.runtime.device import is_out_of_memory
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_SMALLER_PIECES = "Lower the batch size and raise --update-freq by the same factor"
+
+
+class Parallel:
+    """The way of one process."""
+
+    is_sharded = False
+    _can_start_again = True
+
+    def accumulate(
+        self,
+        split: Callable[[int], Sequence[Piece]],
+        loss_of: Callable[[Piece], tuple[Tensor, Result]],
+        parameters: Sequence[nn.Parameter],
+    ) -> list[Result]:
+        """Give `parameters` the gradient of the sum of every rank's losses. They must have none yet.
+
+        `split(n)` cuts this rank's work n times finer than usual, for when memory runs out.
+        """
+        results: list[Result] = []
+
+        def compute(piece: Piece) -> Tensor:
+            loss, result = loss_of(piece)
+            results.append(result)
+            return loss
+
+        pieces = split(1)
+        for halvings in count(1):
+            try:
+                for number, piece in enumerate(pieces, start=1):
+                    self._backward(partial(compute, piece), parameters, is_last=number == len(pieces))
+                break
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            if not self._can_start_again:
+                raise UserError(f"Out of memory while the ranks exchanged a step. {_SMALLER_PIECES}, and resume.")
+            if len(finer := split(2**halvings)) == len(pieces):
+                raise UserError(
+                    "Out of memory, with the batch split as finely as it can be. "
+                    "Lower --text-truncate and --label-truncate, or use --fp16 true or a smaller model."
+                )
+            warn_once(f"Out of memory, so a batch was split and run again. If that is common: {_SMALLER_PIECES}.")
+            pieces = finer
+            results.clear()
+            for parameter in parameters:
+                parameter.grad = None
+            gc.collect()
+        return results
+
+    def whole(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, the network is the same on every rank, and each may use it at its own pace."""
+        return contextlib.nullcontext()
+
+    def apart(self) -> "Parallel":
+        """For a loss that trains a part of the network by itself."""
+        return self
+
+    def _backward(self, compute: Callable[[], Tensor], parameters: Sequence[nn.Parameter], *, is_last: bool) -> None:
+        compute().backward(inputs=parameters)
+
+
+class Runner(nn.Module):
+    """DDP and FSDP act on calls of `forward`, and agents call a network's other methods."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, compute: Callable[[], Tensor]) -> Tensor:
+        return compute()
+
+
+class Replicated(Parallel):
+    """DDP: every rank holds all the weights, and gradients travel during the last backward pass."""
+
+    def __init__(self, network: nn.Module, group: Any) -> None:
+        self._network, self._group = network, group
+        # Newer versions of torch have renamed this option.
+        known = inspect.signature(DistributedDataParallel).parameters
+        own_buffers: dict[str, Any] = {
+            "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers": False
+        }
+        # Looking for unused weights also keeps the buckets as they began, and so a resumed run's order of sums.
+        self._wrapper = DistributedDataParallel(
+            Runner(network), process_group=group, find_unused_parameters=True, **own_buffers
+        )
+        self._has_searched = False
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[None]:
+        share_statistics(self._network, self._group)
+        yield
+
+    def apart(self) -> Parallel:
+        return _Summed(self._group)
+
+    def _backward(self, compute: Callable[[], Tensor], parameters: Sequence[nn.Parameter], *, is_last: bool) -> None:
+        with contextlib.nullcontext() if is_last else self._wrapper.no_sync():
+            loss = self._wrapper(compute) if self._has_searched or not is_last else self._search_quietly(compute)
+            self._can_start_again = not is_last
+            # DDP takes the ranks' mean.
+            (loss * self._group.size()).backward()
+            self._can_start_again = True
+
+    def _search_quietly(self, compute: Callable[[], Tensor]) -> Tensor:
+        """Finding no unused weight, torch's C++ side advises once to drop an option that users do not have."""
+        with contextlib.ExitStack() as until_searched:
+
+            def compute_and_hush() -> Tensor:
+                loss = compute()
+                until_searched.enter_context(_without_standard_error())
+                return loss
+
+            loss = self._wrapper(compute_and_hush)
+        self._has_searched = True
+        return loss
+
+
+class _Summed(Parallel):
+    """Goes round the hooks of the network's DDP, which would count this as part of its own next step."""
+
+    def __init__(self, group: Any) -> None:
+        self._group = group
+
+    def _backward(self, compute: Callable[[], Tensor], parameters: Sequence[nn.Parameter], *, is_last: bool) -> None:
+        gradients = torch.autograd.grad(compute(), parameters, materialize_grads=True)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            # Two weights may be given one and the same tensor.
+            parameter.grad = (torch.zeros_like(parameter) if parameter.grad is None else parameter.grad).add_(gradient)
+        for parameter in parameters if is_last else ():
+            distributed.all_reduce(parameter.grad, group=self._group)
+
+
+def share_statistics(network: nn.Module, group: Any) -> None:
+    """Running statistics, such as batch norm's, follow each rank's own examples. The first rank's are the model's."""
+    saved = network.state_dict().keys()
+    for name, buffer in network.named_buffers():
+        if name in saved:
+            distributed.broadcast(buffer, 0, group=group)
+
+
+@contextlib.contextmanager
+def _without_standard_error() -> Iterator[None]:
+    with open(os.devnull, "w") as nowhere, open(os.dup(2), "w") as usual:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(usual.fileno(), 2)
