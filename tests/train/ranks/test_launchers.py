@@ -103,7 +103,8 @@ def test_two_nodes_lose_one_restart_and_finish(tiny_task, tmp_path, start):
         pace = f"is_host={name == 'a'},keep_alive_interval=1,last_call_timeout=1"
         meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{port}", "--rdzv-conf", pace]
         flags = [*meeting, "--nnodes", 2, "--max-restarts", 3, *training(options), "-mf", "../shared/model"]
-        return start(*TORCHRUN, *flags, cwd=folder, CAUSERIE_CACHE=str(folder / "cache"))
+        environment = {"CAUSERIE_CACHE": str(folder / "cache"), "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+        return start(*TORCHRUN, *flags, cwd=folder, **environment)
 
     first, second = node("a"), node("b")
     deadline = time.monotonic() + 180
