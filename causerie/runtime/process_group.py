@@ -114,7 +114,7 @@ def _unused_part(store: distributed.Store, index: int, count: int) -> distribute
         prefix = store.get(f"causerie/answer/{own}").decode()
         store.add(f"{prefix}/arrived", 1)
         return distributed.PrefixStore(prefix, store)
-    deadline = time.monotonic() + store.timeout.total_seconds()
+    deadline = time.monotonic() + store.timeout.total_seconds()  # type: ignore[attr-defined]
     while store.add(f"{own}/arrived", 0) < count - 1:
         if time.monotonic() > deadline:
             raise UserError(f"Not all of the {count} ranks have started. See the other machines' output.")

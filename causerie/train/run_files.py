@@ -121,7 +121,7 @@ class RunFiles:
 
         def commit() -> None:
             self._write_beside(path)
-            write_model(path, SavedModel(**state | {"shards": shards}), keep_old_as=previous)
+            write_model(path, replace(SavedModel(**state), shards=shards), keep_old_as=previous)
             if folder.exists():
                 remove_shards(
                     folder, [record["folder"] for each in (path, previous) if (record := peek(each, "shards"))]
