@@ -157,7 +157,7 @@ class BatchAgent(Agent):
         if self.observation.episode_done:
             self.dialog = Dialog()
         elif (said := self._remembered_reply(reply)) is not None:
-            self.dialog = self.dialog.say(said)
+            self.dialog = self.dialog.say(said, replies.memories and replies.memories[0])
         return reply
 
     def reset(self) -> None:

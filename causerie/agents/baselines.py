@@ -6,7 +6,6 @@ from pathlib import Path
 from causerie.agents.agent import Agent, BatchAgent
 from causerie.core.batch import Batch, Replies
 from causerie.core.errors import UserError
-from causerie.core.fingerprint import derive_seed
 from causerie.core.message import Message
 from causerie.core.notices import warn_once
 from causerie.core.options import Options, option
@@ -74,10 +73,7 @@ class RandomCandidateAgent(BatchAgent):
         self._fixed_candidates = read_candidates(self.options)
 
     def batch_act(self, batch: Batch) -> Replies:
-        # Each row has its own seed, so that the batch size does not change the result.
-        seed = random.getrandbits(63) if batch.seed is None else batch.seed
-        rows = zip(batch.rows, batch.messages, strict=True)
-        return Replies(self.id, [self._rank(message, derive_seed(seed, *row)) for row, message in rows])
+        return Replies(self.id, list(map(self._rank, batch.messages, batch.row_seeds())))
 
     def _rank(self, message: Message, seed: int) -> Message:
         candidates = list(self._fixed_candidates or message.label_candidates)

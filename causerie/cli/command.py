@@ -23,6 +23,7 @@ from causerie.teachers.split_files import files_named_by
 from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
 from causerie.teachers.training_text import TrainingText, check_vector_source
+from causerie.worlds.transcript import TranscriptOptions
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ class Command(ABC):
     settings: Settings
     runs_on_ranks: ClassVar[bool] = False
     """Whether the processes that torchrun starts share the work."""
+    takes_environments: ClassVar[bool] = False
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.cleanup = contextlib.ExitStack()
@@ -108,7 +110,9 @@ class Command(ABC):
         marking: MarkingOptions | None = None,
         weights: Sequence[str] = (),
         optional: bool = False,
+        further: Sequence[TaskSpec] = (),
     ) -> Teacher:
+        values = self.settings.values
         template = Task(
             name="",
             datatype=datatype,
@@ -118,10 +122,16 @@ class Command(ABC):
             windows=tasks.windows,
             receiver_examples=tasks.receiver_examples,
             training_text=self._training_text,
-            label_truncate=self.settings.values.get("label_truncate"),
+            label_truncate=values.get("label_truncate"),
+            examples_wanted=values.get("num_examples") or values.get("validation_max_exs"),
             held_out=cache(partial(self._load_evaltask, tasks)),
         )
-        teacher = build_teacher(required_tasks(tasks), self.settings, template, weights, optional=optional)
+        teacher = build_teacher([*required_tasks(tasks), *further], self.settings, template, weights, optional=optional)
+        if not self.takes_environments and (live := [corpus.name for corpus in teacher.corpora if corpus.is_live]):
+            raise UserError(
+                f"{live[0]} is an environment, which has no dialogs until somebody acts in it. "
+                "Record some with eval_model --world-logs, and give that file."
+            )
         if self._main is None or (datatype.training and not self._main[1].task.datatype.training):
             self._main = (tasks, teacher)
         return teacher
@@ -229,6 +239,11 @@ def require_labels(teacher: Teacher) -> Teacher:
             split = teacher.task.datatype.split
             raise UserError(f"The {split} data of {corpus.name} has no examples with labels. See it with display_data.")
     return teacher
+
+
+def require_fitting_log(options: TranscriptOptions, teacher: Teacher) -> None:
+    if options.save_format == "parlai" and any(corpus.is_live for corpus in teacher.corpora):
+        raise UserError("--save-format parlai has no place for an environment's observations. Drop it.")
 
 
 def _known_to(settings: Settings, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 from causerie.agents.agent import Agent, Use
 from causerie.cli.command import Command, GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
+from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, all_flags, option
 from causerie.core.registry import AGENTS
 from causerie.core.settings import Settings
@@ -50,12 +51,16 @@ class _TeacherOptions(RunOptions):
 
 class _CreateTeacher(Command):
     options: _TeacherOptions = _TeacherOptions()
+    takes_environments = True
 
     def run(self) -> Teacher:
         options = self.options
         self.check_metric_flags(options.marking)
         datatype = Datatype.parse(options.datatype or "train:ordered")
-        return self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
+        teacher = self.teacher(options.tasks, datatype, whole_file=not options.datatype, marking=options.marking)
+        if len(teacher.corpora) > 1 and any(corpus.is_live for corpus in teacher.corpora):
+            raise UserError("A hand-written loop plays one environment at a time. Create a teacher for each task.")
+        return teacher
 
 
 def create_agent(**options: Any) -> Agent:

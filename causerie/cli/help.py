@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, get_origin
 
 from causerie.cli.command import Command
+from causerie.cli.commands.train_model import TrainModel
 from causerie.cli.index import COMMANDS, find_command, full_name
 from causerie.cli.model_command import ModelCommand, Origin
 from causerie.core.flag import Flag, Scope
@@ -28,7 +29,9 @@ def command_help(spelling: str, command_class: type[Command], given: Mapping[str
             command.origin = Origin.read(early["model_file"], "--model-file")
         if early["model"] or command.origin:
             groups.append(command.agent_class.options)
-            defaults = dict(command.agent_class.training_defaults) if command.default_model else {}
+            defaults = dict(command.agent_class.training_defaults) if command.default_model() else {}
+        if isinstance(command, TrainModel):
+            defaults |= command.acting.defaults()
     parser = argparse.ArgumentParser(
         f"causerie {name}", f"causerie {name} [OPTIONS]", COMMANDS[name].summary, epilog, add_help=False
     )

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+DEFAULT_MODEL = "transformer/decoder"
 MODEL_SCOPES = (Scope.ARCHITECTURE, Scope.MODEL)
 
 
@@ -60,9 +61,11 @@ class Origin:
 
 
 class ModelCommand(Command):
-    default_model: str | None = None
     origin: Origin | None = None
     use: Use = "any"
+
+    def default_model(self) -> str | None:
+        return None
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         return Origin.read(early["model_file"], "--model-file") if early["model_file"] else None
@@ -70,7 +73,7 @@ class ModelCommand(Command):
     @cached_property
     def model_name(self) -> str:
         given, origin = self._early_model, self.origin
-        name = given or (origin.saved.model if origin else self.default_model)
+        name = given or (origin.saved.model if origin else self.default_model())
         if name is None:
             raise UserError("No model is given. Give a trained one with --model-file, or a baseline with --model.")
         # A user's agent may have moved or been renamed, so only built-in models must keep their name.
@@ -151,7 +154,7 @@ class ModelCommand(Command):
 
     @property
     def _names_a_model(self) -> bool:
-        return bool(self._early_model or self.origin or self.default_model)
+        return bool(self._early_model or self.origin or self.default_model())
 
     @cached_property
     def _early_model(self) -> str | None:

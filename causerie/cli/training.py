@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from causerie.agents.trainable import TrainableAgent
-from causerie.cli.command import require_labels
+from causerie.cli.command import require_fitting_log, require_labels
 from causerie.cli.curriculum import curriculum_teacher
 from causerie.cli.evaluation import in_data_order
 from causerie.cli.extra_evaluation import ExtraEvaluation
@@ -38,8 +38,10 @@ from causerie.train.run_files import RunFiles
 from causerie.train.signals import Interrupted, StopSignal
 from causerie.train.supervision import supervised_world
 from causerie.train.triggers import Counters
+from causerie.worlds.acting.options import FRAMES_IN_AN_EPOCH
 from causerie.worlds.display import format_report
 from causerie.worlds.transcript import Transcript
+from causerie.worlds.world import World
 
 if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
@@ -47,7 +49,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_RANKING_KEYS = ("eval_candidates", "fixed_candidates_path", "sentence_truncate", "score_train")
+_SCORING_KEYS = ("eval_candidates", "fixed_candidates_path", "sentence_truncate", "score_train", "sample_actions")
 
 
 class Training:
@@ -86,7 +88,7 @@ class Training:
         if len(teacher.corpora) > 1 and TASKS not in options.curriculum.difficulty.names:
             shares = (f"{task.name} {share:.1%}" for task, share in zip(teacher.corpora, teacher.weights, strict=True))
             log.info("Intended shares of the examples: %s.", ", ".join(shares))
-        world = selfplay.world() if selfplay else supervised_world(teacher, agent, options.learning)
+        world = selfplay.world() if selfplay else self._world(teacher)
         command.cleanup.callback(world.close)
         criterion = self._criterion()
         self._files = self._run_files(criterion, teacher)
@@ -148,19 +150,23 @@ class Training:
         teachers = {
             "train": load(options.tasks, Datatype.parse(options.datatype), weights=options.mix.multitask_weights)
         }
+        further = self._command.acting.environments_of(teachers["train"])
         try:
-            teachers["valid"] = load(held_out, Datatype("valid"))
+            teachers["valid"] = load(held_out, Datatype("valid"), further=further)
         except MissingSplit as error:
             raise UserError(f"{error} Training needs validation data; --evaltask can name other data for it.") from None
         try:
-            teachers["test"] = load(held_out, Datatype("test"), optional=True)
+            teachers["test"] = load(held_out, Datatype("test"), optional=True, further=further)
+            require_fitting_log(options.transcript, teachers["test"])
         except MissingSplit as error:
             if options.loop.validation.run_test_after_validation or options.world_logs:
                 raise UserError(f"{error} --run-test-after-validation and --world-logs need test data.") from None
             log.info("There will be no test report. %s", error)
         for split, teacher in teachers.items():
             require_labels(teacher)
-            log.info("%s: %d episodes, %d examples.", split, teacher.num_episodes(), teacher.num_examples())
+            if recorded := [corpus for corpus in teacher.corpora if not corpus.is_live]:
+                episodes, examples = sum(each.num_episodes for each in recorded), sum(map(len, recorded))
+                log.info("%s: %d episodes, %d examples.", split, episodes, examples)
             if split != "train":
                 _warn_of_overlap(teacher, teachers["train"])
         return teachers
@@ -181,6 +187,16 @@ class Training:
 
         return SelfPlay(self._command, self._agent, self._teachers["train"])
 
+    def _world(self, teacher: Teacher) -> World:
+        if not self._command.acting.learns_from_rewards:
+            return supervised_world(teacher, self._agent, self._options.learning)
+        from causerie.agents.policy import PolicyAgent
+        from causerie.train.reinforcement import reward_world
+
+        assert isinstance(self._agent, PolicyAgent)
+        log.info("Learning by %s. An epoch is %s frames.", self._options.rewards.algorithm, f"{FRAMES_IN_AN_EPOCH:,}")
+        return reward_world(teacher, self._agent, self._options.rewards, self._options.learning)
+
     def _build_curriculum(self, randomness: GlobalRandomness) -> CurriculumTeacher | None:
         if not self._options.curriculum.difficulty.names:
             return None
@@ -192,7 +208,7 @@ class Training:
         validation, values = self._options.loop.validation, self._command.settings.values
         # Whatever changes the score of unchanged weights makes earlier scores useless.
         scoring = [values.get(key) for key in ("aggregate_micro", "text_truncate", "label_truncate")]
-        scoring += [values[key] for key in _RANKING_KEYS if key in values]
+        scoring += [values[key] for key in _SCORING_KEYS if key in values]
         if self._options.world == "selfplay" and validation.metric.startswith("reward"):
             scoring += [dump(self._options.selfplay.rewards), dump(self._options.selfplay.rollouts), self._options.seed]
         return Criterion.of(

@@ -1,6 +1,7 @@
 """Many messages at once. Both sides hold columns, and build messages only when someone reads them."""
 
 import heapq
+import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 from causerie.core.dialog import Dialog
+from causerie.core.fingerprint import derive_seed
 from causerie.core.message import Message
 from causerie.core.metrics import Mean, as_metric
 
@@ -86,6 +88,11 @@ class Batch:
     @cached_property
     def messages(self) -> list[Message]:
         """What each row says now."""
+        return [message.without_truth() for message in self.messages_with_truth]
+
+    @cached_property
+    def messages_with_truth(self) -> list[Message]:
+        """With their `meta`: for marking and for people, and not for agents."""
         if self.training:
             return [self.sources[task].training_message(number, self.seed) for task, number in self.rows]
         return [_with_eval_labels(self.sources[task].message(number)) for task, number in self.rows]
@@ -97,6 +104,13 @@ class Batch:
             replace(self.sources[task].dialog(number), message=message)
             for (task, number), message in zip(self.rows, self.messages, strict=True)
         ]
+
+    def row_seeds(self) -> list[int]:
+        """For random choices that the batch size must not change."""
+        if self.wishes:
+            return [wish.seed for wish in self.wishes]
+        seed = random.getrandbits(63) if self.seed is None else self.seed
+        return [derive_seed(seed, *row) for row in self.rows]
 
     def part(self, groups: Sequence[Sequence[Row]]) -> "Batch":
         return replace(self, groups=groups, whole=self.whole or self)
@@ -156,6 +170,10 @@ class Replies:
     label_tokens: int = 0
     token_margins: Numbers | None = None
     """In training, for each label token: its probability less that of the likeliest other token."""
+    memories: Sequence[Any] | None = None
+    """By row: the `memory` of the dialog once it has this reply."""
+    frames: int = 0
+    """Steps that were taken in environments."""
 
     @classmethod
     def of(cls, speaker: str, texts: Iterable[str]) -> "Replies":
@@ -168,7 +186,7 @@ class Replies:
             for name, (totals, counts, kind) in self.columns.items()
         }
         margins = None if self.token_margins is None else _listed(self.token_margins)
-        return replace(self, columns=columns, token_margins=margins)
+        return replace(self, columns=columns, token_margins=margins, memories=None)
 
     @cached_property
     def messages(self) -> list[Message]:

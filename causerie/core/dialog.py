@@ -2,8 +2,8 @@
 
 import random
 import re
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from causerie.core.message import Message
 
@@ -55,6 +55,8 @@ class Dialog:
     turns: tuple[Turn, ...] = ()
     message: Message = field(default_factory=Message, hash=False)
     """The last message heard, with its labels and candidates."""
+    memory: Any = field(default=None, compare=False, repr=False)
+    """What the speaker's last reply left for its next one, such as the state of a recurrent policy."""
 
     def hear(self, message: Message | str) -> "Dialog":
         if isinstance(message, str):
@@ -63,7 +65,7 @@ class Dialog:
         if not self.turns:
             pinned, text = split_opening(pinned, text)
         turns = self.turns if text is None else (*self.turns, Turn(text, own=False))
-        return Dialog(pinned, turns, message)
+        return Dialog(pinned, turns, message, self.memory)
 
-    def say(self, text: str) -> "Dialog":
-        return replace(self, turns=(*self.turns, Turn(text, own=True)))
+    def say(self, text: str, memory: Any = None) -> "Dialog":
+        return Dialog(self.pinned, (*self.turns, Turn(text, own=True)), self.message, memory)

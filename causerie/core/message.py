@@ -27,6 +27,13 @@ class Message(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         return self._fields[key]
 
+    # Mapping's own versions of these two go through an exception.
+    def __contains__(self, key: object) -> bool:
+        return key in self._fields
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._fields.get(key, default)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)
 
@@ -39,6 +46,10 @@ class Message(Mapping[str, Any]):
     def replace(self, **changes: Any) -> "Message":
         """A copy with some fields changed; None removes one."""
         return Message(self._fields, **changes)
+
+    def without_truth(self) -> "Message":
+        """As an agent may see it: `meta` holds what only marking may know."""
+        return self.replace(meta=None) if "meta" in self._fields else self
 
     @property
     def text(self) -> str:

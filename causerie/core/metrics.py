@@ -125,6 +125,10 @@ class MetricBag:
         elif not metric.is_empty():
             self.metrics[name] = metric if held is None else held + metric
 
+    def add_all(self, metrics: Mapping[str, Metric]) -> None:
+        for name, metric in metrics.items():
+            self.add(name, metric)
+
     def report(self) -> Report:
         return {name: metric.value() for name, metric in self.metrics.items()}
 

@@ -18,6 +18,14 @@ Class = TypeVar("Class", bound=type)
 def import_object(path: str) -> Any:
     """Import `package.module:name` or `folder/file.py:name`. The working folder is searched too."""
     module_name, _, name = path.partition(":")
+    module = import_module_of(path)
+    if name not in vars(module):
+        raise UserError(f"Cannot load {path}: {module_name} has no {name!r}.{did_you_mean(name, vars(module))}")
+    return vars(module)[name]
+
+
+def import_module_of(path: str) -> ModuleType:
+    module_name = path.partition(":")[0]
     is_file = module_name.endswith(".py")
     if is_file and not os.path.isfile(module_name):
         raise UserError(f"Cannot load {path}: there is no file {module_name}.")
@@ -28,12 +36,9 @@ def import_object(path: str) -> Any:
         sys.path.append(folder)
     try:
         importlib.invalidate_caches()
-        module = _import_file(Path(module_name).resolve()) if is_file else importlib.import_module(module_name)
+        return _import_file(Path(module_name).resolve()) if is_file else importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise UserError(f"Cannot load {path}: {error}. Install it, or run from the folder that holds it.") from None
-    if name not in vars(module):
-        raise UserError(f"Cannot load {path}: {module_name} has no {name!r}.{did_you_mean(name, vars(module))}")
-    return vars(module)[name]
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -121,6 +126,10 @@ AGENTS = Registry(
         "hugging_face/t5": "causerie.compat.hugging_face:T5Agent",
         "transformer/ranker": "causerie.agents.ranker:RankerAgent",
         "receiver": "causerie.agents.receiver:ReceiverAgent",
+        "policy": "causerie.agents.policy:PolicyAgent",
+        "random_policy": "causerie.agents.experts:RandomPolicyAgent",
+        "babyai_bot": "causerie.agents.experts:BabyAiBotAgent",
+        "objectnav_oracle": "causerie.agents.experts:ObjectNavOracleAgent",
         "openai": "causerie.agents.remote:RemoteAgent",
         "fixed_response": "causerie.agents.baselines:FixedResponseAgent",
         "random_candidate": "causerie.agents.baselines:RandomCandidateAgent",
@@ -140,6 +149,8 @@ TEACHERS = Registry(
         "google_sgd": "causerie.teachers.tasks.google_sgd:GoogleSgdTeacher",
         "dailydialog": "causerie.teachers.tasks.dailydialog:DailyDialogTeacher",
         "personachat": "causerie.teachers.tasks.personachat:PersonaChatTeacher",
+        "gym": "causerie.teachers.environments.teacher:GymTeacher",
+        "objectnav": "causerie.teachers.environments.teacher:ObjectNavTeacher",
         "parlai": "causerie.compat.parlai_task:ParlaiTaskTeacher",
         "fromfile": "causerie.teachers.files:FromFileTeacher",
         "jsonfile": "causerie.teachers.files:JsonFileTeacher",

@@ -49,6 +49,9 @@ class Corpus:
     One without labels may have the field `said`: a reply that is history, but is neither learnt nor scored.
     """
 
+    is_live = False
+    """Whether each row stands for a whole episode, which has to be played."""
+
     def __init__(self, name: str, arrays: Arrays, attachments: Mapping[int, Mapping[str, Any]] | None = None) -> None:
         """`arrays` come from `CorpusBuilder`, as do `attachments`: fields that JSON cannot hold, by row."""
         self.name = name

@@ -61,9 +61,10 @@ class CorpusBuilder:
         columns["label_candidates"].append(self._candidates(self._as_tuple(message.get("label_candidates"))))
         columns["extra"].append(ABSENT if _COLUMN_FIELDS.issuperset(message) else self._extra(message))
         history = b"" if opens_episode else self._digests[-8:]
-        self._digests += blake2b(
-            repr((pinned, text, labels or said or ())).encode(), digest_size=8, salt=history
-        ).digest()
+        content = repr((pinned, text, labels or said or ())).encode()
+        if "state" in message or "image" in message:
+            content += _as_bytes(message.get("state")) + _as_bytes(message.get("image"))
+        self._digests += blake2b(content, digest_size=8, salt=history).digest()
         self._rows += 1
         if message.get("episode_done"):
             self.end_episode()
@@ -123,3 +124,8 @@ class CorpusBuilder:
 
     def _fault(self, problem: str) -> UserError:
         return UserError(f"Task {self._name}, example {self._rows + 1}: {problem}")
+
+
+def _as_bytes(observation: Any) -> bytes:
+    """The `repr` of a large array leaves most of it out."""
+    return repr(observation.tolist() if hasattr(observation, "tolist") else observation).encode()

@@ -15,6 +15,8 @@ ScheduleName = Literal["auto", "reduceonplateau", "none", "fixed", "invsqrt", "c
 
 ADAMS = ("muon", "adamw", "adam", "adamax", "nadam", "radam", "qhadam")
 WITH_MOMENTUM = ("sgd", "rmsprop", "qhm")
+START_AT_ZERO = ("adam", "adamw", "rmsprop", "sgd")
+"""Those whose whole state is zeros at first, which lets processes share it from the start."""
 WITH_NUS = ("qhm", "qhadam")
 _BUT_MUON = tuple(name for name in get_args(OptimizerName) if name != "muon")
 _ON_VALIDATION = ("auto", "reduceonplateau", "fixed")

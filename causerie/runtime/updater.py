@@ -2,17 +2,17 @@
 
 import logging
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from causerie.core.errors import UserError
-from causerie.core.metrics import Mean, MetricBag, Report
+from causerie.core.metrics import Mean, Metric, MetricBag, Report
 from causerie.core.stateful import State, unpack
 from causerie.runtime.device import Placement
 from causerie.runtime.optimizers import build_optimizer
-from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.options import START_AT_ZERO, OptimizerOptions
 from causerie.runtime.parallel import Parallel, Piece, Result
 from causerie.runtime.schedule import Schedule
 from causerie.runtime.shards import loaded, whole
@@ -20,6 +20,7 @@ from causerie.runtime.shards import loaded, whole
 log = logging.getLogger(__name__)
 
 _NEED_WHOLE_WEIGHTS = ("adafactor", "rprop")
+Moments = dict[str, Tensor]
 
 
 class Diverged(UserError):
@@ -79,10 +80,18 @@ class Updater:
 
     def step(self, share_done: float | None) -> None:
         """Apply the gradients gathered so far, and clear them."""
-        factor, head_rate = self._schedule.factor(self.updates, share_done), self._options.head_learning_rate
+        self.step_at(self.factor(share_done))
+
+    def factor(self, share_done: float | None) -> float:
+        """The share of its peak that the learning rate has come to."""
+        factor = self._schedule.factor(self.updates, share_done)
         self._rate = self._options.learning_rate * factor
+        return factor
+
+    def step_at(self, factor: float) -> None:
+        head_rate, rate = self._options.head_learning_rate, self._options.learning_rate
         for group in self._optimizer.param_groups:
-            group["lr"] = head_rate * factor if head_rate is not None and group.get("is_head") else self._rate
+            group["lr"] = factor * (head_rate if head_rate is not None and group.get("is_head") else rate)
         self._scaler.unscale_(self._optimizer)
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
         norm = whole(nn.utils.get_total_norm(gradients))
@@ -95,6 +104,37 @@ class Updater:
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._optimizer.zero_grad()
+
+    def shared_moments(self) -> list[Moments]:
+        """The optimiser's running averages, moved to memory that other processes can be given."""
+        assert self._options.optimizer in START_AT_ZERO
+        state = self._optimizer.state
+        # An optimiser makes a weight's averages at its first step, and by then each process would have its own.
+        new = [parameter for parameter in self._parameters if not state.get(parameter)]
+        for parameter in new:
+            parameter.grad = torch.zeros_like(parameter)
+        for group in self._optimizer.param_groups:
+            group["lr"] = 0.0
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        for parameter in new:
+            for average in state[parameter].values():
+                average.zero_()
+        return [{name: each.share_memory_() for name, each in state[own].items()} for own in self._parameters]
+
+    def adopt(self, moments: Sequence[Moments]) -> None:
+        """Keep the running averages together with the updater that gave these."""
+        self._optimizer.state.update(zip(self._parameters, moments, strict=True))
+
+    def hand_over(self) -> tuple[int, Mapping[str, Metric]]:
+        """The updates and their metrics since the last time, for `take_over` in the process that reports."""
+        self._read_norms()
+        done, self.updates, self._metrics = (self.updates, self._metrics.metrics), 0, MetricBag()
+        return done
+
+    def take_over(self, updates: int, metrics: Mapping[str, Metric]) -> None:
+        self.updates += updates
+        self._metrics.add_all(metrics)
 
     def receive_metrics(self, report: Report) -> None:
         self._schedule.observe_validation(self.updates, report.get("loss"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from causerie.scoring.episodes import BUCKETS
 from causerie.scoring.selection import HUMAN
 
 _NORMALISED = "after lower-casing and dropping punctuation and articles"
@@ -29,7 +30,7 @@ _WITHOUT_REFERENCE = {
 }
 
 DEFINITIONS = {
-    "exs": "Examples with a label.",
+    "exs": "Examples with a label, or episodes in an environment.",
     "accuracy": f"Share of replies equal to a label, {_NORMALISED}.",
     "precision": f"Share of a reply's words that are in the label, {_NORMALISED}; mean over examples.",
     "recall": f"Share of a label's words that are in the reply, {_NORMALISED}; mean over examples.",
@@ -54,7 +55,8 @@ DEFINITIONS = {
     **{f"hits@{k}": f"Share of examples with a label among the first {k} candidates." for k in (1, 5, 10, 100)},
     "sampled_cands": "Candidates of an example. They were sampled, so hits@k is not that of a published benchmark.",
     "loss": "Negative log-likelihood of a label token in nats, the end token included; mean over tokens. "
-    "A ranker's is that of the label among the candidates, and a receiver's is its training loss; mean over examples.",
+    "A ranker's is that of the label among the candidates, and a receiver's is its training loss; mean over examples. "
+    "A policy's is that of the demonstrated action.",
     "rank": "Place of the label among the ranked candidates, from 1; mean over examples whose label is among them.",
     "mrr": "One over the label's rank, or 0 if it is not among the candidates; mean over examples.",
     "train_accuracy": "Share of training examples whose label comes first among their training candidates.",
@@ -79,6 +81,21 @@ DEFINITIONS = {
     "kl_weight": "Weight of kl in the training loss.",
     "bow": "Negative log-likelihood of a label's words in any order; mean over examples.",
     "wasserstein": "The critic's score for the prior's z less that for the posterior's; mean over examples.",
+    "return": "Sum of an episode's rewards, undiscounted and unscaled; mean over episodes.",
+    "running_return": "REINFORCE's moving average of return, to which each update adds a fifth.",
+    "episodes": "Training episodes that ended.",
+    "episode_length": "Actions in an episode; mean over episodes.",
+    "success": "Share of episodes that the environment calls a success. In MiniGrid, those with a return above 0.",
+    "spl": "Success times the fewest actions possible over those taken; mean over episodes with a way there.",
+    **{f"success_l{least}": f"success, where the shortest path has {least} or more actions." for least in BUCKETS},
+    **{f"spl_l{least}": f"spl, where the shortest path has {least} or more actions." for least in BUCKETS},
+    **{f"episodes_l{least}": f"Episodes whose shortest path has {least} or more actions." for least in BUCKETS},
+    "unreachable": "Episodes whose target cannot be reached.",
+    "entropy": "Entropy of the policy's distribution of actions, in nats; mean over steps.",
+    "policy_loss": "The policy-gradient loss.",
+    "value_loss": "The critic's squared error; mean over steps.",
+    "ratio_clipped": "Share of PPO's probability ratios that lay outside --clip-range.",
+    "fps": "Frames, or actions in environments, a second.",
     "share": "A task's share of the training examples since the last log.",
     "exps": "Examples a second.",
     "ctpb": "Context tokens read in a batch.",

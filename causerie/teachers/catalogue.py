@@ -10,6 +10,7 @@ from causerie.core.notices import say_once
 from causerie.core.registry import TEACHERS
 from causerie.core.settings import Settings
 from causerie.teachers.dialog import DialogTeacher
+from causerie.teachers.environments.demonstrations import DemonstrationTeacher, opening_of_demonstrations
 from causerie.teachers.files import FileTeacher
 from causerie.teachers.multitask import MultiTaskTeacher, parse_weights
 from causerie.teachers.split_files import is_data_path
@@ -110,7 +111,7 @@ def _parse_file_task(text: str) -> TaskSpec | None:
             break
         key, _, value = last.partition("=")
         path, overrides = before, {key: value, **overrides}
-    return TaskSpec(text, FileTeacher, (path,), overrides)
+    return TaskSpec(text, DemonstrationTeacher if opening_of_demonstrations(path) else FileTeacher, (path,), overrides)
 
 
 def _teachers_of(spec: TaskSpec, settings: Settings, template: Task) -> list[DialogTeacher]:

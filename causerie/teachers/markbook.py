@@ -7,7 +7,7 @@ import numpy as np
 from causerie.core.batch import Batch, Column, Replies
 from causerie.core.errors import UserError
 from causerie.core.message import Message
-from causerie.core.metrics import Metric, MetricBag, Perplexity, Report, Sum, aggregate, as_metric
+from causerie.core.metrics import Mean, Metric, MetricBag, Perplexity, Report, Sum, aggregate, as_metric
 from causerie.core.notices import say_once
 from causerie.core.stateful import State
 from causerie.scoring.selection import TOTAL, WORD_PERPLEXITY, names_total
@@ -35,14 +35,17 @@ class Markbook:
         marks: list[dict[str, Metric]] = []
         for index, (row, reply) in enumerate(zip(batch.rows, replies.fields, strict=True)):
             own: dict[str, Metric] = {"exs": Sum(1)} if labelled[index] else {}
-            if reply and labelled[index]:
+            if labelled[index] and "action" in reply:
+                # The names of actions are not language, and real-valued ones are never met exactly.
+                message = batch.messages[index]
+                own |= {"accuracy": Mean(reply.get("text") in message.answers)} if message.label_candidates else {}
+            elif labelled[index] and ("text" in reply or "text_candidates" in reply):
                 message = batch.messages[index]
                 own |= self._scorer.score(reply, message.answers, message.text)
             if WORD_PERPLEXITY in self._scorer.optional and labelled[index] and not batch.training:
                 own |= _by_the_word(batch.messages[index], replies.messages[index].get("metrics", {}))
             brought = {name: as_metric(value) for name, value in reply.get("metrics", {}).items()}
-            for name, metric in (brought | own).items():
-                self._bags[row.task].add(name, metric)
+            self._bags[row.task].add_all(brought | own)
             marks.append(own)
         self._unread.append((np.array([row.task for row in batch.rows]), replies.columns))
         if len(self._unread) >= _MOST_UNREAD:

@@ -125,6 +125,8 @@ class Task:
     """Shared by all the teachers of a run."""
     label_truncate: int | None = None
     """The agent's, against which `total_metric` measures the length of replies."""
+    examples_wanted: int | None = None
+    """How many the command will ask for, which matters to a task that has no end."""
     held_out: Callable[[], Sequence[Corpus]] = field(default=tuple, compare=False)
     """Loads the run's validation and test data where other tasks give it, to keep it out of training windows."""
 

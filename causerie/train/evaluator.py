@@ -70,6 +70,7 @@ class Evaluator:
         """
         teacher, options = self._teachers["valid"], self._options
         wanted = {"--validation-metric": options.metric, "--cutoff-metric-name": options.second_metric, **others}
+        wanted["--validation-tie-break"] = options.tie_metric
         examples = _PROBE_EXAMPLES + max(int(corpus.labelled.argmax()) for corpus in teacher.corpora)
         of_trial = self._trial.metrics if self._trial else ()
         without_text = [*self._run(teacher, examples, wants_text=False), *of_trial]

@@ -98,6 +98,9 @@ class ValidationOptions(RunOptions):
     mode: Literal["max", "min"] | None = option(
         None, "--validation-metric-mode", "-vmm", help="Default: min for losses and perplexities, else max."
     )
+    tie_break: str | None = option(
+        None, "--validation-tie-break", help="A metric that decides between equal scores, or none."
+    )
     patience: int | None = option(
         10, "--validation-patience", "-vp", limit=True, help="Stop after this many validations without a new best."
     )
@@ -116,6 +119,10 @@ class ValidationOptions(RunOptions):
     @property
     def second_metric(self) -> str | None:
         return None if self.cutoff_metric_name == "none" else self.cutoff_metric_name
+
+    @property
+    def tie_metric(self) -> str | None:
+        return None if self.tie_break in ("none", self.metric) else self.tie_break
 
     def check(self) -> None:
         if bool(self.second_metric) != bool(self.cutoff_metric_value):

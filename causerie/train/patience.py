@@ -13,6 +13,17 @@ from causerie.train.options import ValidationOptions
 log = logging.getLogger(__name__)
 
 
+class Score(float):
+    tie_break: float = 0.0
+    """Between equal scores, the higher one of these wins."""
+
+    @classmethod
+    def of(cls, value: float, tie_break: float) -> "Score":
+        score = cls(value)
+        score.tie_break = tie_break
+        return score
+
+
 @dataclass(frozen=True)
 class Criterion:
     """Two scores can be compared only under equal criteria."""
@@ -21,18 +32,25 @@ class Criterion:
     mode: str
     data: str
     """A fingerprint of what is validated on."""
+    tie_metric: str | None = None
 
     @classmethod
     def of(cls, options: ValidationOptions, data: str) -> "Criterion":
-        return cls(options.metric, options.mode or ("min" if lower_is_better(options.metric) else "max"), data)
+        mode = options.mode or ("min" if lower_is_better(options.metric) else "max")
+        return cls(options.metric, mode, data, options.tie_metric)
 
-    def score(self, report: Report) -> float:
+    def score(self, report: Report) -> Score:
         require_metric("--validation-metric", self.metric, report)
-        return report[self.metric]
+        if self.tie_metric is None:
+            return Score(report[self.metric])
+        require_metric("--validation-tie-break", self.tie_metric, report)
+        return Score.of(report[self.metric], report[self.tie_metric] * (-1 if lower_is_better(self.tie_metric) else 1))
 
     def beats(self, score: float, best: float | None) -> bool:
         if not math.isfinite(score):
             return False
+        if score == best and isinstance(score, Score) and isinstance(best, Score):
+            return score.tie_break > best.tie_break
         return best is None or (score < best if self.mode == "min" else score > best)
 
 
@@ -47,7 +65,7 @@ def require_metric(flag: str, name: str, reported: Collection[str]) -> None:
 class Patience:
     def __init__(self, options: ValidationOptions, criterion: Criterion) -> None:
         self.criterion = criterion
-        self.best: float | None = None
+        self.best: Score | None = None
         self.impatience = 0
         self._options = options
         self._second_score: float | None = None
@@ -67,7 +85,7 @@ class Patience:
             self.impatience += 1
         self._second_score = report.get(self._options.second_metric or "")
 
-    def start_over(self, best: float | None) -> None:
+    def start_over(self, best: Score | None) -> None:
         self.best, self.impatience = best, 0
 
     def reason_to_stop(self) -> str | None:
@@ -83,7 +101,7 @@ class Patience:
     def state_dict(self) -> State:
         return {
             "criterion": vars(self.criterion),
-            "best": self.best,
+            "best": None if self.best is None else [self.best, self.best.tie_break],
             "impatience": self.impatience,
             "second_score": [self._options.second_metric, self._second_score],
         }
@@ -91,7 +109,7 @@ class Patience:
     def load_state_dict(self, state: State) -> None:
         criterion, best, impatience, (second, score) = unpack(state, "criterion", "best", "impatience", "second_score")
         if criterion == vars(self.criterion):
-            self.best, self.impatience = best, impatience
+            self.best, self.impatience = best and Score.of(*best), impatience
             self._second_score = score if second == self._options.second_metric else None
         elif best is not None:
             log.warning("The validation metric or data has changed, so the search for the best model starts afresh.")

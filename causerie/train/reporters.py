@@ -17,7 +17,7 @@ from causerie.worlds.display import format_pairs, format_report
 
 log = logging.getLogger(__name__)
 
-_BRIEF = ("loss", "ppl", "token_acc", "accuracy", "f1", "hits@1", "lr", "exps")
+_BRIEF = ("loss", "ppl", "token_acc", "accuracy", "f1", "hits@1", "return", "success", "spl", "lr", "exps")
 
 
 class Reporter:
@@ -77,7 +77,8 @@ class BarReporter(Reporter):
 
     def training(self, counters: Counters, report: Report) -> None:
         self._figures = format_pairs(
-            {name: report[name] for name in ("loss", "accuracy", "exps") if name in report}, " "
+            {name: report[name] for name in ("loss", "accuracy", "return", "success", "exps", "fps") if name in report},
+            " ",
         )
         self.step(counters)
 

@@ -19,7 +19,7 @@ from causerie.runtime.model_file import SavedModel, read_model, write_model
 from causerie.runtime.ranks import current_ranks
 from causerie.runtime.shards import gathered, remove_shards, write_shards
 from causerie.runtime.state_file import DamagedFile, peek
-from causerie.train.patience import Criterion
+from causerie.train.patience import Criterion, Score
 from causerie.train.triggers import Counters
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ class RunFiles:
         `write_beside` is told of each model file and checkpoint just before it is written.
         """
         self.model_file = model_file
-        self.best_score: float | None
+        self.best_score: Score | None
         """What the model file itself says that it scored, under this run's criterion."""
         self._criterion = criterion
         self._snapshot = snapshot
@@ -129,9 +129,10 @@ class RunFiles:
 
         self._ranks.on_first(commit)
 
-    def publish(self, counters: Counters, score: float | None) -> None:
+    def publish(self, counters: Counters, score: Score | None) -> None:
         """Make the agent as it is now the model file. Its bytes do not depend on the time or the path."""
         record = {"counters": asdict(replace(counters, seconds=0)), "criterion": vars(self._criterion), "score": score}
+        record["tie_break"] = None if score is None else score.tie_break
         keep = beside(self.model_file, ".earlier_best") if self._holds_other_best else None
         saved = SavedModel(**gathered(vars(replace(self._snapshot(), record=record))))
 
@@ -167,7 +168,7 @@ class RunFiles:
         else:
             write_text(best_valid, f"{self.best_score}\n")
 
-    def _read_best_score(self) -> tuple[float | None, bool]:
+    def _read_best_score(self) -> tuple[Score | None, bool]:
         """With whether the model file is the best by some other criterion."""
         try:
             record = read_model(self.model_file).record if self.model_file.exists() else None
@@ -176,4 +177,6 @@ class RunFiles:
             return None, False
         if not record or record["score"] is None:
             return None, False
-        return (record["score"], False) if record["criterion"] == vars(self._criterion) else (None, True)
+        if record["criterion"] != vars(self._criterion):
+            return None, True
+        return Score.of(record["score"], record["tie_break"]), False

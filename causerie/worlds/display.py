@@ -10,6 +10,8 @@ from typing import Any, Self
 from causerie.core.message import Message
 from causerie.core.notices import warn_once
 from causerie.core.options import RunOptions, option
+from causerie.core.spaces import numeric_shape
+from causerie.worlds.acting.sights import describe_sight
 
 _STYLES = {"heading": "1;35", "label": "1;34", "reply": "1;32", "aside": "2"}
 _CANDIDATES_SHOWN = 5
@@ -70,7 +72,13 @@ def format_exchange(
         return text if hidden <= 0 else f"{text[:max_characters]}... ({hidden} more characters)"
 
     lines = [paint(f"[pinned] {shorten(message['pinned'])}", "aside")] if "pinned" in message else []
-    lines.append(shorten(message.text))
+    shows_numbers = _shows_numbers(message)
+    if message.text or not shows_numbers:
+        lines.append(shorten(message.text))
+    if shows_numbers:
+        if message.reward:
+            lines.append(paint(_headed("reward", format_number(message.reward)), "aside"))
+        lines.append(_headed("sees", shorten(describe_sight(message))))
     lines += format_fields(message, fields)
     if message.answers:
         lines.append(paint(_headed("labels", shorten(" | ".join(message.answers))), "label"))
@@ -81,8 +89,17 @@ def format_exchange(
             lines.append(paint(_headed("model", shorten(reply.text)), "reply"))
         if "explanation" in reply:
             lines.append(paint(_headed("because", reply["explanation"]), "aside"))
+        if "truncated" in message and "metrics" in reply:
+            ending = "time up" if message["truncated"] else "ended"
+            lines.append(paint(_headed(ending, format_pairs(reply["metrics"])), "label"))
         lines += format_fields(reply, fields)
     return "\n".join(lines)
+
+
+def _shows_numbers(message: Message) -> bool:
+    """A user's own data may have a `state` of quite another kind."""
+    seen = message.get("state", message.get("image"))
+    return seen is not None and bool(numeric_shape(seen))
 
 
 def _headed(heading: str, text: str) -> str:

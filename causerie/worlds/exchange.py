@@ -13,6 +13,7 @@ from causerie.core.notices import warn_once
 from causerie.core.stateful import State, Stateful, load_parts, save_parts
 from causerie.runtime.ranks import current_ranks
 from causerie.teachers.teacher import Teacher
+from causerie.worlds.acting.play import play
 from causerie.worlds.display import format_exchange
 from causerie.worlds.marking import Marking
 from causerie.worlds.transcript import Exchange
@@ -44,14 +45,22 @@ class ExchangeWorld(World):
     def marked(self) -> Iterator[tuple[Row, Message, Message, dict[str, Metric]]]:
         """The last batch, row by row: what was asked, the reply, and all its metrics."""
         for piece, replies, marks in self._marking.last:
-            for row, message, reply, own in zip(piece.rows, piece.messages, replies.messages, marks, strict=True):
+            is_played = self.teacher.corpora[piece.rows[0].task].is_live
+            asked = [reply["ending"] for reply in replies.fields] if is_played else piece.messages_with_truth
+            for row, message, reply, own in zip(piece.rows, asked, replies.messages, marks, strict=True):
                 yield row, message, reply, reply.get("metrics", {}) | own
 
     def exchanges(self) -> Iterator[Exchange]:
+        """An episode that was played gives one for each step, and one with its ending and its marks."""
         for row, message, reply, marks in self.marked():
-            metrics = {name: metric.value() for name, metric in marks.items()}
-            task = self.teacher.corpora[row.task].name
-            yield Exchange(task, row.number, message, reply.replace(metrics=metrics or None))
+            corpus, metrics = self.teacher.corpora[row.task], {name: each.value() for name, each in marks.items()}
+            if corpus.is_live:
+                for seen, action in reply["steps"]:
+                    own = {name: each.value() for name, each in action.get("metrics", {}).items()}
+                    yield Exchange(corpus.name, row.number, seen, action.replace(metrics=own or None))
+                reply = Message(id=reply.id)
+                del metrics["exs"]
+            yield Exchange(corpus.name, row.number, message, reply.replace(metrics=metrics or None))
 
     def describe(self) -> dict[str, Any]:
         return self.teacher.describe()
@@ -87,6 +96,8 @@ class ExchangeWorld(World):
 
     def _answer(self, batch: Batch) -> list[tuple[Batch, Replies]]:
         """In halves, if memory runs out."""
+        if self.teacher.corpora[batch.rows[0].task].is_live:
+            return [(batch, play(self.agent, batch))]
         try:
             replies = self.agent.batch_act(batch)
         except RuntimeError as error:

@@ -6,12 +6,27 @@ from torch import Tensor
 from causerie.runtime.device import to_device
 
 
-def discounted_returns(rewards: np.ndarray, discount: float) -> np.ndarray:
-    """Along the last axis: G_t = r_t + discount * G_(t+1), with nothing after the end."""
-    returns = np.array(rewards, dtype=float)
-    for step in reversed(range(returns.shape[-1] - 1)):
-        returns[..., step] += discount * returns[..., step + 1]
-    return returns
+def discounted_returns(rewards: np.ndarray, discount: float, ends: np.ndarray | None = None) -> np.ndarray:
+    """Along the last axis: G_t = r_t + discount * G_(t+1), with nothing after the last step or after one of `ends`."""
+    if ends is None:
+        ends = np.zeros(np.shape(rewards), bool)
+    ends = ends | (np.arange(ends.shape[-1]) == ends.shape[-1] - 1)
+    following, returns = 0.0, []
+    for reward, is_end in zip(np.ravel(rewards)[::-1].tolist(), ends.ravel()[::-1].tolist(), strict=True):
+        following = reward if is_end else reward + discount * following
+        returns.append(following)
+    return np.array(returns[::-1], dtype=float).reshape(ends.shape)
+
+
+def generalised_advantages(
+    rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray, ends: np.ndarray, discount: float, trace: float
+) -> np.ndarray:
+    """`trace` is GAE's lambda. `next_values` is 0 where an episode has terminated, but not where it was cut short."""
+    return discounted_returns(rewards + discount * next_values - values, discount * trace, ends)
+
+
+def standardised(advantages: np.ndarray) -> np.ndarray:
+    return (advantages - advantages.mean()) / (advantages.std() + 1e-7)
 
 
 def group_advantages(returns: np.ndarray) -> np.ndarray:

@@ -23,21 +23,26 @@ class Throughput:
         self._sums["seconds"] += time.perf_counter() - started
 
     def count_batch(self, replies: Replies) -> None:
+        self.count_frames(replies.frames)
         self._sums["batches"] += 1
         self._sums["examples"] += len(replies.fields)
         self._sums["ct"] += replies.context_tokens
         self._sums["lt"] += replies.label_tokens
         self._sums["t"] += replies.context_tokens + replies.label_tokens
 
+    def count_frames(self, frames: int) -> None:
+        self._sums["frames"] += frames
+
     def count_update(self) -> None:
         self._sums["updates"] += 1
 
     def report(self) -> Report:
         sums = self._sums
+        report = {"fps": sums["frames"] / sums["seconds"]} if sums["frames"] and sums["seconds"] else {}
         # Agents without tokens keep reports that are free of timings, and so the same on every run.
         if not sums["t"] or not sums["seconds"]:
-            return {}
-        report = {"exps": sums["examples"] / sums["seconds"]}
+            return report
+        report["exps"] = sums["examples"] / sums["seconds"]
         for tokens in ("lt", "ct", "t"):
             report[f"{tokens}pb"] = sums[tokens] / sums["batches"]
             report[f"{tokens}ps"] = sums[tokens] / sums["seconds"]

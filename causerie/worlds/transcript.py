@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from causerie.core.errors import UserError
@@ -26,16 +27,15 @@ class InOrder:
     """Batches are grouped by length. This hands their exchanges on in the order of the data."""
 
     def __init__(self) -> None:
-        self._waiting: dict[tuple[str, int], Exchange] = {}
+        self._waiting: dict[tuple[str, int], list[Exchange]] = {}
         self._next_rows: dict[str, int] = {}
 
     def release(self, exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
-        for exchange in exchanges:
-            task = exchange.task
-            self._waiting[task, exchange.row] = exchange
+        for (task, own_row), of_row in groupby(exchanges, lambda exchange: (exchange.task, exchange.row)):
+            self._waiting[task, own_row] = list(of_row)
             while (task, row := self._next_rows.get(task, 0)) in self._waiting:
                 self._next_rows[task] = row + 1
-                yield self._waiting.pop((task, row))
+                yield from self._waiting.pop((task, row))
 
 
 _SaveFormat = Literal["conversations", "parlai"]

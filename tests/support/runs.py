@@ -9,7 +9,7 @@ import pytest
 from causerie.runtime.model_file import read_model
 from tests.support.tiny import TINY_MODELS
 
-_TIMINGS = ("train_time", "exps", "ltps", "ctps", "tps", "ups")
+_TIMINGS = ("train_time", "exps", "ltps", "ctps", "tps", "ups", "fps")
 
 
 class Killed(BaseException):

@@ -23,6 +23,7 @@ class DisplayDataOptions(RunOptions):
 
 class DisplayData(Command):
     options: DisplayDataOptions = DisplayDataOptions()
+    takes_environments = True
 
     def run(self) -> None:
         options = self.options
@@ -43,7 +44,7 @@ class DisplayData(Command):
         teacher.follow(BatchPlan(shuffle=shuffle, seed=options.seed), endless=mixed)
         printer = self.cleanup.enter_context(ExchangePrinter(options.view))
         while wanted and (batch := teacher.next_batch()):
-            for row, message in zip(batch.rows[:wanted], batch.messages, strict=False):
+            for row, message in zip(batch.rows[:wanted], batch.messages_with_truth, strict=False):
                 printer.show(teacher.corpora[row.task].name, message)
             wanted -= min(wanted, len(batch))
         print(f"Loaded {teacher.num_episodes()} episodes with a total of {total} examples.")

@@ -1,20 +1,35 @@
 """`causerie display_model`"""
 
+from causerie.cli.acting import is_environment
 from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order
 from causerie.core.errors import UserError
 from causerie.core.options import option
+from causerie.core.settings import Settings
+from causerie.runtime.files import prepare_output
 from causerie.scoring.selection import TOTAL, names_total
+from causerie.teachers.catalogue import parse_tasks
+from causerie.teachers.environments.episodes import Episodes
 from causerie.teachers.task import MarkingOptions
+from causerie.teachers.teacher import Teacher
+from causerie.worlds.acting.animation import Film
 from causerie.worlds.display import ExchangePrinter
 from causerie.worlds.transcript import Exchange
 
 
 class DisplayModelOptions(PassOptions):
-    num_examples: int | None = option(10, "-n", "-ne", limit=True, help="Examples to show, divided among the tasks.")
+    num_examples: int | None = option(
+        10,
+        "-n",
+        "-ne",
+        limit=True,
+        help="Examples to show, divided among the tasks. Of environments: one episode each.",
+    )
+    gif: str | None = option(None, help="Save the episodes that are played in environments here, as an animation.")
 
 
 class DisplayModel(EvaluationCommand):
     options: DisplayModelOptions = DisplayModelOptions()
+    takes_environments = True
 
     def resolve(self) -> None:
         super().resolve()
@@ -29,11 +44,32 @@ class DisplayModel(EvaluationCommand):
         teacher, wanted = self.evaluation_teacher(), self.options.num_examples
         tasks = [corpus.name for corpus in teacher.corpora]
         shares = {task: len(range(index, wanted, len(tasks))) for index, task in enumerate(tasks)} if wanted else {}
+        film = self._film(teacher)
         world = self.evaluation_world(teacher, max(shares.values(), default=None))
         printer = self.cleanup.enter_context(ExchangePrinter(self.options.view))
 
         def show(each: Exchange) -> None:
             if not shares or each.row < shares[each.task]:
                 printer.show(each.task, each.message, each.reply)
+                if film:
+                    film.add(each)
 
         world.evaluate(in_data_order(show))
+        if film:
+            film.write()
+            print(f"Wrote {film.path}.")
+
+    def _film(self, teacher: Teacher) -> Film | None:
+        if self.options.gif is None:
+            return None
+        tasks = [corpus for corpus in teacher.corpora if isinstance(corpus, Episodes)]
+        if len(tasks) < len(teacher.corpora):
+            raise UserError("--gif shows episodes in environments, such as --task gym:CartPole-v1. Drop it here.")
+        self.protect_inputs("gif")
+        return Film(prepare_output(self.options.gif, "--gif"), tasks)
+
+    def _suggest(self, settings: Settings) -> None:
+        super()._suggest(settings)
+        specs = parse_tasks(task) if (task := self.peek()["task"]) else []
+        if specs and all(map(is_environment, specs)):
+            settings.suggest({"num_examples": len(specs)})

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from causerie.cli.command import require_labels
+from causerie.cli.command import require_fitting_log, require_labels
 from causerie.cli.evaluation import EvaluationCommand, PassOptions, in_data_order, progress_lines
 from causerie.core.errors import UserError
 from causerie.core.fingerprint import file_fingerprint
@@ -40,6 +40,7 @@ class EvalModel(EvaluationCommand):
 
     options: EvalModelOptions = EvalModelOptions()
     runs_on_ranks = True
+    takes_environments = True
 
     def resolve(self) -> None:
         super().resolve()
@@ -77,6 +78,7 @@ class EvalModel(EvaluationCommand):
 
     def _evaluate(self, *watchers: Watcher) -> tuple[Teacher, Report]:
         teacher, options = require_labels(self.evaluation_teacher()), self.options
+        require_fitting_log(options.transcript, teacher)
         flags = {"--batchsize": options.batch_size, "--num-examples": options.num_examples}
         saved = self.origin and self.origin.saved.record
         current_ranks().require_same(flags | {"The data": teacher.fingerprint, "The saved model": saved})

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from causerie.cli.command import Command, GeneralOptions, require_labels
-from causerie.cli.commands.train_model import TrainModel
 from causerie.cli.difficulty import check_difficulty, score_examples
+from causerie.cli.model_command import DEFAULT_MODEL
 from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, all_flags, option
 from causerie.core.registry import AGENTS
@@ -99,7 +99,7 @@ class ScoreDifficulty(Command):
             self.refuse_idle(defaults, "beside a model that is trained already. Drop it.", "model")
         if options.model and not AGENTS.find(options.model).needs_training:
             raise UserError(f"--model {options.model} has no losses to give confidence. Name a generator.")
-        check_difficulty(self, difficulty, str(options.model or TrainModel.default_model))
+        check_difficulty(self, difficulty, str(options.model or DEFAULT_MODEL))
         return difficulty
 
 

@@ -3,23 +3,26 @@
 import logging
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from causerie.cli.acting import Acting
 from causerie.cli.command import GeneralOptions
 from causerie.cli.curriculum_options import check_curriculum, curriculum_defaults
-from causerie.cli.model_command import ModelCommand, ModelOptions, Origin
+from causerie.cli.model_command import DEFAULT_MODEL, ModelCommand, ModelOptions, Origin
 from causerie.cli.selfplay_options import check_selfplay, selfplay_defaults
 from causerie.core.errors import UserError
 from causerie.core.flag import Scope
 from causerie.core.metrics import Report
-from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.options import Options, RunOptions, all_flags, option
 from causerie.core.settings import Settings
 from causerie.runtime.options import OptimizerOptions
 from causerie.runtime.ranks import current_ranks
 from causerie.teachers.curriculum.options import CurriculumOptions
 from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
 from causerie.train.options import BatchOptions, Learning, LoopOptions, ScalingOptions
+from causerie.worlds.acting.options import RewardLearningOptions
 from causerie.worlds.selfplay.options import SelfPlayOptions
 from causerie.worlds.transcript import TranscriptOptions
 
@@ -49,6 +52,7 @@ class TrainModelOptions(RunOptions):
     mix: MixOptions = MixOptions()
     curriculum: CurriculumOptions = CurriculumOptions()
     selfplay: SelfPlayOptions = SelfPlayOptions()
+    rewards: RewardLearningOptions = RewardLearningOptions()
     batches: BatchOptions = BatchOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
     scaling: ScalingOptions = ScalingOptions()
@@ -70,9 +74,19 @@ class TrainModel(ModelCommand):
     """`TrainModel.main(...)` returns the best model's reports on the validation and the test data."""
 
     options: TrainModelOptions = TrainModelOptions()
-    default_model = "transformer/decoder"
     use = "training"
     runs_on_ranks = True
+    takes_environments = True
+
+    @cached_property
+    def acting(self) -> Acting:
+        return Acting(self, self.peek())
+
+    def default_model(self) -> str:
+        return self.acting.default_model or DEFAULT_MODEL
+
+    def groups(self) -> list[Options]:
+        return [*super().groups(), *self.acting.groups()]
 
     def find_origin(self, early: Mapping[str, Any]) -> Origin | None:
         """The latest state wins: the checkpoint, then the best model, then `--init-model`."""
@@ -91,6 +105,7 @@ class TrainModel(ModelCommand):
         from causerie.agents.trainable import TrainableAgent
 
         super().resolve()
+        self.acting.check()
         check_selfplay(self)
         check_curriculum(self)
         if not issubclass(self.agent_class, TrainableAgent):
@@ -117,6 +132,7 @@ class TrainModel(ModelCommand):
     def _suggest(self, settings: Settings) -> None:
         is_selfplay = self.peek()["world"] == "selfplay"
         settings.suggest(selfplay_defaults(self) if is_selfplay else self.agent_class.training_defaults)
+        settings.suggest(self.acting.defaults())
         self._derived = curriculum_defaults(self.peek(self.agent_class.options), settings)
         settings.suggest(self._derived)
         super()._suggest(settings)

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from causerie.cli.command import GeneralOptions
-from causerie.cli.commands.train_model import TrainModel
 from causerie.cli.console import console_logging
 from causerie.cli.data_report import format_example, format_figures, format_histogram
-from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.cli.model_command import DEFAULT_MODEL, ModelCommand, ModelOptions
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.options import RunOptions, option
 from causerie.data.corpus import Corpus
@@ -53,7 +52,9 @@ class VerifyData(ModelCommand):
     """`VerifyData.main(...)` returns the figures by task and split. It writes none of a model's files."""
 
     options: VerifyDataOptions = VerifyDataOptions()
-    default_model = TrainModel.default_model
+
+    def default_model(self) -> str:
+        return DEFAULT_MODEL
 
     def resolve(self) -> None:
         from causerie.agents.generator import GeneratorAgent

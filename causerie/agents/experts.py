@@ -1,0 +1,93 @@
+"""Agents that act without learning: the floor, and experts that record demonstrations."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from causerie.agents.agent import Agent, BatchAgent
+from causerie.core.batch import Batch, Replies
+from causerie.core.errors import UserError
+from causerie.core.message import Message
+from causerie.core.spaces import Action, Spaces
+
+_NO_CHAT = "It acts in an environment; watch it with display_model."
+
+
+class RandomPolicyAgent(BatchAgent):
+    """Takes every action with the same chance. Where real-valued ones have no bounds, it draws from a normal."""
+
+    instead_of_chat = _NO_CHAT
+
+    def batch_act(self, batch: Batch) -> Replies:
+        return Replies(self.id, list(map(self._draw, batch.messages, batch.row_seeds())))
+
+    def _draw(self, message: Message, seed: int) -> dict[str, Any]:
+        spaces, generator = Spaces.of(message), np.random.default_rng(seed)
+        action: Action
+        if spaces.choices:
+            action = int(generator.integers(len(spaces.choices)))
+        else:
+            draws = (
+                generator.uniform(low, high) if high - low < 1e9 else np.clip(generator.normal(), low, high)
+                for low, high in zip(*spaces.bounds, strict=True)
+            )
+            action = np.fromiter(draws, np.float32).tolist()
+        return {"text": spaces.spell(action), "action": action}
+
+
+class Expert(Agent):
+    """An agent that is let look at the simulator itself, which no learner is."""
+
+    instead_of_chat = _NO_CHAT
+    simulator: Any = None
+
+    def look_behind(self, simulator: Any) -> None:
+        """Called at the start of each episode, with Gymnasium's environment."""
+        self.simulator = simulator
+
+    @abstractmethod
+    def choose(self) -> Action: ...
+
+    def act(self) -> Message:
+        if self.simulator is None:
+            raise UserError(f"{self.id} needs to see inside a live environment. Run it on one with eval_model.")
+        action = self.choose()
+        return Message(id=self.id, text=Spaces.of(self.observation).spell(action), action=action)
+
+    def reset(self) -> None:
+        super().reset()
+        self.simulator = None
+
+
+class ObjectNavOracleAgent(Expert):
+    """Follows a shortest path."""
+
+    def choose(self) -> Action:
+        if not hasattr(self.simulator.unwrapped, "shortest_path"):
+            raise UserError(f"objectnav_oracle cannot play {self.observation.id}. Use --task objectnav.")
+        path = self.simulator.unwrapped.shortest_path()
+        return path[0] if path else self.observation.label_candidates.index("done")
+
+
+class BabyAiBotAgent(Expert):
+    """MiniGrid's own planner for BabyAI's levels."""
+
+    def look_behind(self, simulator: Any) -> None:
+        super().look_behind(simulator)
+        if not hasattr(simulator.unwrapped, "instrs"):
+            raise UserError("babyai_bot plays only BabyAI's levels. Use a task such as gym:BabyAI-GoToLocal-v0.")
+        from minigrid.utils.baby_ai_bot import BabyAIBot
+
+        self._bot = BabyAIBot(simulator)
+
+    def choose(self) -> Action:
+        from minigrid.utils.baby_ai_bot import DisappearedBoxError
+
+        try:
+            return int(self._bot.replan())
+        except (AssertionError, DisappearedBoxError):
+            raise UserError(
+                f"babyai_bot has found no plan for {self.observation.text!r} in {self.observation.id}. "
+                "It cannot solve KeyInBox or the PutNext...Carrying levels. Choose another level."
+            ) from None

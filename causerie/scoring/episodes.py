@@ -1,0 +1,25 @@
+"""The marks of one episode in an environment."""
+
+import math
+
+from causerie.core.metrics import Mean, Metric, Sum
+
+BUCKETS = (1, 5)
+"""Success and SPL are also given for the episodes whose shortest path is at least so long."""
+
+
+def episode_marks(
+    total_reward: float, length: int, success: bool | None = None, shortest_path: float | None = None
+) -> dict[str, Metric]:
+    """Not every task knows the last two. A target that cannot be reached has an infinite shortest path."""
+    marks: dict[str, Metric] = {"return": Mean(total_reward), "episode_length": Mean(length)}
+    if success is not None:
+        marks["success"] = Mean(float(success))
+    if success is None or shortest_path is None:
+        return marks
+    marks["unreachable"] = Sum(int(math.isinf(shortest_path)))
+    if math.isfinite(shortest_path):
+        spl = marks["spl"] = Mean(success * shortest_path / max(length, shortest_path))
+        for least in (least for least in BUCKETS if shortest_path >= least):
+            marks |= {f"success_l{least}": marks["success"], f"spl_l{least}": spl, f"episodes_l{least}": Sum(1)}
+    return marks

@@ -1,0 +1,1 @@
+"""Tasks that answer back, and recordings of them. Gymnasium is imported only once one is opened."""

@@ -1,0 +1,113 @@
+"""An environment as a speaker: it says what there is to see, and hears an action in reply."""
+
+import contextlib
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from causerie.core.errors import UserError
+from causerie.core.message import Message
+from causerie.core.metrics import Metric
+from causerie.core.notices import warn_once
+from causerie.core.spaces import Action
+from causerie.scoring.episodes import episode_marks
+from causerie.teachers.environments.blueprint import Blueprint, import_for_environments, is_minigrid
+
+
+class Environment:
+    """An episode of T actions has T + 1 messages. It is a function of its id and its actions."""
+
+    message: Message
+    """The last thing that it said."""
+
+    def __init__(self, blueprint: Blueprint, **keywords: Any) -> None:
+        self.blueprint = blueprint
+        self.made = blueprint.make(**keywords)
+        self.actions: list[Action] = []
+        self._total_reward = 0.0
+        self._truth: dict[str, Any] = {}
+        self._is_minigrid = is_minigrid(self.made)
+        self._seen = self._reader_of_observations()
+        self._offer, self._as_given = self._writer_of_actions()
+
+    def begin(self, episode: int) -> Message:
+        # BabyAI prints a notice for each layout that it rejects.
+        with contextlib.redirect_stdout(io.StringIO()) if self._is_minigrid else contextlib.nullcontext():
+            observation, info = self.made.reset(seed=episode)
+        self.actions, self._total_reward = [], 0.0
+        self._truth = {"episode": episode} | {key: info[key] for key in ["shortest_path"] if key in info}
+        options = self.blueprint.options
+        recipe = {"max_episode_steps": options.max_episode_steps, "env_kwargs": options.env_kwargs}
+        place = {"task": self.blueprint.task} | {key: value for key, value in recipe.items() if value}
+        return self._say(observation, episode_done=False, meta=self._truth | {"environment": place})
+
+    def answer(self, action: Action) -> Message:
+        observation, reward, terminated, truncated, info = self.made.step(self._as_given(action))
+        reward = float(reward)
+        if not math.isfinite(reward):
+            raise UserError(f"{self.blueprint.task} paid {reward} in episode {self._truth['episode']}. Mend its step.")
+        self.actions.append(action)
+        self._total_reward += reward
+        if not (terminated or truncated):
+            return self._say(observation, reward=reward, episode_done=False)
+        success = info.get("is_success", info.get("success", self._total_reward > 0 if self._is_minigrid else None))
+        self._truth |= {} if success is None else {"success": bool(success)}
+        return self._say(observation, reward=reward, episode_done=True, truncated=not terminated, meta=self._truth)
+
+    def marks(self) -> dict[str, Metric]:
+        """Of the episode that has just ended."""
+        truth = self._truth
+        return episode_marks(self._total_reward, len(self.actions), truth.get("success"), truth.get("shortest_path"))
+
+    def close(self) -> None:
+        self.made.close()
+
+    def _say(self, observation: Any, **fields: Any) -> Message:
+        self.message = Message(id=self.blueprint.task, **self._seen(observation), **self._offer, **fields)
+        return self.message
+
+    def _reader_of_observations(self) -> Callable[[Any], dict[str, Any]]:
+        spaces, space = import_for_environments("gymnasium").spaces, self.made.observation_space
+        if self._is_minigrid and isinstance(space, spaces.Dict) and {"image", "mission"} <= space.keys():
+            return lambda seen: {"text": seen["mission"], "image": seen["image"], "direction": int(seen["direction"])}
+        if not _is_numeric(space, spaces):
+            raise UserError(
+                f"--task {self.blueprint.task} shows {space}, which is not a fixed set of numbers. "
+                "Register it with a wrapper that makes its observations a Box."
+            )
+        if not isinstance(space, spaces.Box):
+            return lambda seen: {"state": spaces.flatten(space, seen).astype(np.float32)}
+        if len(space.shape) > 1 and space.dtype == np.uint8:
+            warn_once(f"{self.blueprint.task} shows pictures, which a policy reads as one long vector.")
+        # A copy, since an environment may go on writing to the array that it gave.
+        return lambda seen: {"state": np.array(seen, np.float32).ravel()}
+
+    def _writer_of_actions(self) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+        """The fields that tell which actions there are, and the way from ours to the environment's."""
+        spaces, space = import_for_environments("gymnasium").spaces, self.made.action_space
+        if isinstance(space, spaces.Discrete):
+            first, count = int(space.start), int(space.n)
+            names = getattr(self.made.unwrapped, "action_names", None)
+            if names is None and self._is_minigrid:
+                names = [action.name for action in self.made.unwrapped.actions][:count]
+            choices = tuple(map(str, names if names and len(names) == count else range(first, first + count)))
+            return {"label_candidates": choices}, lambda index: first + index
+        if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+            bounds = [space.low.ravel().tolist(), space.high.ravel().tolist()]
+            return {
+                "bounds": bounds
+            }, lambda numbers: np.array(numbers, space.dtype).reshape(space.shape).clip(space.low, space.high)
+        raise UserError(
+            f"--task {self.blueprint.task} takes actions from {space}. Only Discrete and a Box of real numbers are "
+            "supported. Register it with a wrapper that offers one of them."
+        )
+
+
+def _is_numeric(space: Any, spaces: Any) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return all(_is_numeric(part, spaces) for part in parts)
+    return isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)

@@ -1,0 +1,1 @@
+"""Agents in environments: playing episodes to judge them, and to learn from their rewards."""

@@ -1,0 +1,149 @@
+"""A3C and SAVN in several processes, which update one set of weights and running averages without locks."""
+
+import copy
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from causerie.core.message import Message
+from causerie.core.metrics import Metric
+from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.updater import Diverged, Moments, Updater
+from causerie.runtime.workers import Service, Workers
+from causerie.teachers.environments.blueprint import import_for_environments
+from causerie.worlds.acting.arena import Arena, Syllabus
+from causerie.worlds.acting.learners import Learner
+from causerie.worlds.acting.practice import Record, practise
+from causerie.worlds.acting.world import RewardWorld
+from causerie.worlds.display import format_exchange
+from causerie.worlds.world import Progress
+
+# At the end of a round the workers wait for the slowest, so it should be many updates long.
+_UPDATES_OF_A_WORKER_IN_A_ROUND = 25
+
+
+class _Round(NamedTuple):
+    updates_before: int
+    updates: int
+    rate_factor: float
+
+
+class _Result(NamedTuple):
+    frames: int
+    record: Record
+    updates: tuple[int, Mapping[str, Metric]]
+    next_number: int
+    last: tuple[Message, Message] | None
+
+
+class AsynchronousWorld(RewardWorld):
+    """One parley is a round of updates. Between rounds the weights stand still, to be validated and saved."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        syllabus: Syllabus,
+        updater: Updater,
+        optimizer: OptimizerOptions,
+        most_updates: int | None,
+        *,
+        micro: bool,
+    ) -> None:
+        super().__init__(learner, syllabus, updater, micro=micro)
+        self._optimizer = optimizer
+        self._most_updates = most_updates
+        self._begun = torch.zeros(learner.options.workers, dtype=torch.int64).share_memory_()
+        """The updates that each worker has begun in this round."""
+        self._workers: Workers | None = None
+        self._shown = ""
+
+    def display(self) -> str:
+        return self._shown
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+        super().close()
+
+    def _practise(self) -> Progress:
+        # Not before the first round, since resuming replaces the running averages.
+        self._workers = self._workers or self._start_workers()
+        before, wanted = self._updater.updates, _UPDATES_OF_A_WORKER_IN_A_ROUND * len(self._begun)
+        if self._most_updates:
+            wanted = max(1, min(wanted, self._most_updates - before))
+        self._begun.zero_()
+        results: list[_Result] = self._workers.ask(_Round(before, wanted, self._updater.factor(self.share_done)))
+        for result in results:
+            self._record.add(result.record)
+            self._updater.take_over(*result.updates)
+            self._arena.next_number = max(self._arena.next_number, result.next_number)
+            self._shown = format_exchange(*result.last) if result.last else self._shown
+        done = self._updater.updates - before
+        return Progress(examples=sum(result.frames for result in results), batches=done, updates=done)
+
+    def _start_workers(self) -> Workers:
+        self._learner.agent.network.share_memory()
+        # Plain pickling cannot send an environment that was registered with a lambda or a local class.
+        syllabus = import_for_environments("cloudpickle").dumps(self._syllabus)
+        moments, first = self._updater.shared_moments(), self._arena.next_number
+        brief = _Brief(self._learner, syllabus, self._optimizer, moments, self._begun, first)
+        return Workers([partial(brief.take_up, index) for index in range(len(self._begun))])
+
+
+@dataclass(frozen=True)
+class _Brief:
+    learner: Learner
+    syllabus: bytes
+    optimizer: OptimizerOptions
+    moments: Sequence[Moments]
+    begun: Tensor
+    first_episode: int
+
+    def take_up(self, index: int) -> Service:
+        torch.set_num_threads(1)
+        return _Worker(self, index).play_round
+
+
+class _Worker:
+    """It plays and differentiates with a copy of the weights, which others cannot change under it."""
+
+    def __init__(self, brief: _Brief, index: int) -> None:
+        self._index = index
+        self._learner = brief.learner
+        self._begun = brief.begun.numpy()
+        self._round = _Round(0, 0, 0.0)
+        agent, syllabus = brief.learner.agent, pickle.loads(brief.syllabus)
+        self._tasks = [blueprint.task for blueprint in syllabus.blueprints]
+        self._shared, agent.network = agent.network, copy.deepcopy(agent.network)
+        self._weights = list(zip(agent.network.parameters(), self._shared.parameters(), strict=True))
+        self._own_tensors, self._shared_tensors = (
+            list(network.state_dict().values()) for network in (agent.network, self._shared)
+        )
+        self._updater = Updater(
+            self._shared, brief.optimizer, agent.placement, lambda step: Diverged(self._round.updates_before + step)
+        )
+        self._updater.adopt(brief.moments)
+        discount = brief.learner.options.discount
+        self._arena = Arena(agent, syllabus, 1, discount, brief.first_episode + index, len(self._begun))
+
+    def play_round(self, asked: _Round) -> _Result:
+        self._round, record, frames, last = asked, Record(self._tasks), 0, None
+        while self._begun.sum() < asked.updates:
+            self._begun[self._index] += 1
+            torch._foreach_copy_(self._own_tensors, self._shared_tensors)
+            rollout = practise(self._learner, self._arena, self._update, record, self._shared)
+            frames += len(rollout.messages)
+            last = rollout.messages[-1], Message(text=self._learner.agent.spaces.spell(rollout.actions[-1].tolist()))
+        return _Result(frames, record, self._updater.hand_over(), self._arena.next_number, last)
+
+    def _update(self, loss: Tensor) -> None:
+        """A weight that got no gradient keeps none. Zeros would let momentum move it."""
+        loss.backward()
+        for own, shared in self._weights:
+            shared.grad, own.grad = own.grad, None
+        self._updater.step_at(self._round.rate_factor)

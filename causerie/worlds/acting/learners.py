@@ -1,0 +1,181 @@
+"""The algorithms. Each says how much to play, and which losses a rollout gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causerie.agents.policy import PolicyAgent
+from causerie.core.errors import UserError
+from causerie.models.policy.frames import Frames, Timeline
+from causerie.models.policy.network import Decision
+from causerie.runtime.device import to_device
+from causerie.worlds.acting.arena import Arena, Rollout
+from causerie.worlds.acting.options import RewardLearningOptions
+from causerie.worlds.policy_gradient import (
+    discounted_returns,
+    generalised_advantages,
+    policy_gradient_loss,
+    standardised,
+)
+
+
+class Objective(NamedTuple):
+    """For one step of the optimiser."""
+
+    loss: Tensor
+    parts: dict[str, Tensor]
+    """Means over its frames, for the report."""
+    frames: int
+
+
+class Learner(ABC):
+    def __init__(self, agent: PolicyAgent, options: RewardLearningOptions, batch_size: int) -> None:
+        self.agent = agent
+        self.options = options
+        self.batch_size = batch_size
+
+    @property
+    def seats(self) -> int:
+        return self.options.num_envs
+
+    def play(self, arena: Arena) -> Rollout:
+        return arena.play(self.options.rollout_steps, stop_at_end=False)
+
+    @abstractmethod
+    def objectives(self, rollout: Rollout, frames: Frames, arena: Arena) -> Iterator[Objective]:
+        """The weights may be updated between two of them."""
+
+    def replay(self, rollout: Rollout, frames: Frames) -> Decision:
+        """The rollout's decisions again, with their gradient."""
+        policy, starts = self.agent.network.policy, np.cumsum(rollout.lengths) - rollout.lengths
+        timeline = Timeline(rollout.lengths, rollout.begins, self._detach_every)
+        return policy(frames, timeline, policy.memory_of([rollout.memories[start] for start in starts]))[0]
+
+    def advantages(self, rollout: Rollout, trace: float) -> np.ndarray:
+        options, scale = self.options, self.options.reward_scale
+        if options.normalise_rewards:
+            # Nothing may have been paid yet.
+            scale /= float(self.agent.network.returns.root_mean_square()) or 1.0
+        rewards = scale * rollout.rewards
+        return generalised_advantages(
+            rewards, rollout.values, rollout.next_values, rollout.ends, options.discount, trace
+        )
+
+    @property
+    def _detach_every(self) -> int | None:
+        return self.agent.options.bptt_length
+
+    def _combine(self, decision: Decision, policy_loss: Tensor, errors: Tensor | None, **more: Tensor) -> Objective:
+        """`errors` are the critic's, squared."""
+        parts = {"entropy": decision.policy.entropy().mean(), "policy_loss": policy_loss}
+        loss = policy_loss - self.agent.options.entropy_weight * parts["entropy"]
+        if errors is not None:
+            parts["value_loss"] = errors.mean()
+            loss = loss + self.options.value_weight * parts["value_loss"]
+        return Objective(loss, parts | more, len(decision.values))
+
+    def _as_tensor(self, values: np.ndarray) -> Tensor:
+        like = self.agent.network.policy.memory_of([])
+        return to_device(torch.as_tensor(values, dtype=like.dtype), like.device)
+
+
+class Reinforce(Learner):
+    @property
+    def seats(self) -> int:
+        return self.batch_size
+
+    def play(self, arena: Arena) -> Rollout:
+        return arena.play(None, stop_at_end=True)
+
+    def objectives(self, rollout: Rollout, frames: Frames, arena: Arena) -> Iterator[Objective]:
+        returns = standardised(discounted_returns(rollout.rewards, self.options.discount, rollout.ends))
+        decision = self.replay(rollout, frames)
+        loss = policy_gradient_loss(decision.policy.log_probability(rollout.actions), self._as_tensor(returns))
+        yield self._combine(decision, loss, None)
+
+
+class A2C(Learner):
+    def objectives(self, rollout: Rollout, frames: Frames, arena: Arena) -> Iterator[Objective]:
+        advantages, returns = self._targets(rollout)
+        decision = self.replay(rollout, frames)
+        loss = policy_gradient_loss(decision.policy.log_probability(rollout.actions), advantages)
+        yield self._combine(decision, loss, (decision.values - returns).square())
+
+    def _targets(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """The actor's and the critic's."""
+        advantages = self.advantages(rollout, self.options.gae_lambda)
+        for_actor = standardised(advantages) if self.options.standardise_advantages else advantages
+        return self._as_tensor(for_actor), self._as_tensor(advantages + rollout.values)
+
+
+class PPO(A2C):
+    def __init__(self, agent: PolicyAgent, options: RewardLearningOptions, batch_size: int) -> None:
+        super().__init__(agent, options, batch_size)
+        self._chunk = agent.options.bptt_length if agent.network.policy.body.memory_size else 1
+        for flag, size in (("--rollout-steps", options.rollout_steps), ("--batchsize", batch_size)):
+            if size % self._chunk:
+                raise UserError(f"{flag} {size} must be a multiple of --bptt-length {self._chunk}. Change either.")
+
+    def objectives(self, rollout: Rollout, frames: Frames, arena: Arena) -> Iterator[Objective]:
+        options, policy, reach = self.options, self.agent.network.policy, self.options.clip_range
+        advantages, returns = self._targets(rollout)
+        known = torch.stack([advantages, returns, self._as_tensor(rollout.values), rollout.log_probabilities], dim=1)
+        chunks = np.arange(len(known)).reshape(-1, self._chunk)
+        memories = policy.memory_of(rollout.memories[:: self._chunk])
+        generator, at_once = arena.generator("minibatches"), self.batch_size // self._chunk
+        for _ in range(options.ppo_epochs):
+            for chosen in np.split(generator.permutation(len(chunks)), range(at_once, len(chunks), at_once)):
+                rows = chunks[chosen].ravel()
+                timeline = Timeline([self._chunk] * len(chosen), rollout.begins[rows])
+                decision, _ = policy(frames.take(rows), timeline, memories[to_device(chosen, known.device)])
+                on_device = to_device(rows, known.device)
+                advantage, target, old_value, old_log_probability = known[on_device].unbind(1)
+                ratio = (decision.policy.log_probability(rollout.actions[on_device]) - old_log_probability).exp()
+                held = ratio.clamp(1 - reach, 1 + reach)
+                errors = (decision.values - target).square()
+                if options.clip_value:
+                    held_value = old_value + (decision.values - old_value).clamp(-reach, reach)
+                    errors = errors.maximum((held_value - target).square())
+                loss = -(ratio * advantage).minimum(held * advantage).mean()
+                yield self._combine(decision, loss, errors, ratio_clipped=(held != ratio).float().mean())
+
+
+class A3C(A2C):
+    """What one worker does."""
+
+    @property
+    def seats(self) -> int:
+        return 1
+
+    def play(self, arena: Arena) -> Rollout:
+        return arena.play(self.options.rollout_steps, stop_at_end=True)
+
+    def objectives(self, rollout: Rollout, frames: Frames, arena: Arena) -> Iterator[Objective]:
+        """A sum over the steps, so that a short episode counts for less."""
+        for objective in super().objectives(rollout, frames, arena):
+            yield objective._replace(loss=objective.loss * objective.frames)
+
+    @property
+    def _detach_every(self) -> None:
+        return None
+
+    def _targets(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """The critic learns the n-step return, whatever lambda is."""
+        returns = self.advantages(rollout, 1.0) + rollout.values
+        return self._as_tensor(self.advantages(rollout, self.options.gae_lambda)), self._as_tensor(returns)
+
+
+class SAVN(A3C):
+    def play(self, arena: Arena) -> Rollout:
+        return arena.play(None, stop_at_end=True)
+
+    def replay(self, rollout: Rollout, frames: Frames) -> Decision:
+        assert self.agent.adapter is not None
+        return self.agent.adapter.replay(frames)
+
+
+LEARNERS: dict[str, type[Learner]] = {"reinforce": Reinforce, "a2c": A2C, "ppo": PPO, "a3c": A3C, "savn": SAVN}

@@ -1,0 +1,103 @@
+"""The options of learning from an environment's rewards, and each algorithm's defaults."""
+
+from typing import Any, Literal
+
+from causerie.core.options import RunOptions, option
+
+Algorithm = Literal["reinforce", "a2c", "ppo", "a3c", "savn"]
+WITH_WORKERS = ("a3c", "savn")
+FRAMES_IN_AN_EPOCH = 100_000
+
+
+def _only(*algorithms: str) -> tuple[str, tuple[str, ...]]:
+    return "algorithm", algorithms
+
+
+def _kind_of_model(algorithm: str) -> dict[str, Any]:
+    return {"learned_loss": algorithm == "savn", "sample_actions": algorithm in WITH_WORKERS}
+
+
+_WITH_CRITIC = _only("a2c", "ppo", "a3c", "savn")
+
+
+class RewardLearningOptions(RunOptions):
+    """Learning from an environment"""
+
+    algorithm: Algorithm = option(
+        "ppo", implies=_kind_of_model, help="Each has its own defaults for these flags and the optimiser's."
+    )
+    num_envs: int = option(16, minimum=1, needs=_only("a2c", "ppo"), help="Environments that are played side by side.")
+    workers: int = option(
+        2, minimum=1, needs=_only(*WITH_WORKERS), help="Processes. 1 needs no other, and can be reproduced exactly."
+    )
+    rollout_steps: int = option(
+        128, minimum=1, needs=_only("a2c", "ppo", "a3c"), help="Actions in each environment before learning from them."
+    )
+    discount: float = option(0.99, "--discount", "--gamma", minimum=0, maximum=1, help="Of later rewards.")
+    gae_lambda: float = option(
+        0.95, minimum=0, maximum=1, needs=_WITH_CRITIC, help="0 trusts the critic after one step, and 1 never."
+    )
+    value_weight: float = option(0.5, minimum=0, needs=_WITH_CRITIC, help="Of the critic's squared error.")
+    reward_scale: float = option(1.0, above=0, needs=_WITH_CRITIC, help="Factor on rewards. Reports are unscaled.")
+    normalise_rewards: bool = option(
+        False, needs=_WITH_CRITIC, help="Divide rewards by the usual size of the discounted return so far."
+    )
+    standardise_advantages: bool = option(
+        False, needs=_only("a2c", "ppo"), help="To mean 0 and variance 1 in a rollout."
+    )
+    ppo_epochs: int = option(
+        4, minimum=1, needs=_only("ppo"), help="Passes over a rollout, --batchsize frames at a time."
+    )
+    clip_range: float = option(
+        0.2, above=0, needs=_only("ppo"), help="How far a probability ratio may gain from moving."
+    )
+    clip_value: bool = option(True, needs=_only("ppo"), help="Hold the critic's change to that range too.")
+
+
+_ALL = {
+    "optimizer": "adamw",
+    "lr_scheduler": "none",
+    "validation_every_n_epochs": 0.5,
+    "validation_every_n_steps": -1,
+    "validation_min_steps": -1,
+    "log_every_n_steps": -1,
+    "log_every_n_secs": 10,
+}
+_A3C = {
+    "optimizer": "adam",
+    "learningrate": 1e-3,
+    "adam_eps": 1e-3,
+    "gradient_clip": 100,
+    "gae_lambda": 1.0,
+    "value_weight": 0.25,
+    "rollout_steps": 50,
+    "device": "cpu",
+}
+_BY_ALGORITHM: dict[str, dict[str, Any]] = {
+    "reinforce": {"batchsize": 16, "learningrate": 1e-2, "gradient_clip": -1, "entropy_weight": 0},
+    "a2c": {"rollout_steps": 5, "learningrate": 1e-3, "gradient_clip": 0.5},
+    "ppo": {"batchsize": 256, "learningrate": 1e-3, "gradient_clip": 0.5},
+    "a3c": _A3C,
+    "savn": _A3C,
+}
+_FOR_GRIDS: dict[str, dict[str, Any]] = {
+    "reinforce": {"batchsize": 32, "learningrate": 1e-3, "entropy_weight": 0.01},
+    "ppo": {"bptt_length": 4},
+}
+# Rewards and observations come at any scale here, where MiniGrid's lie between 0 and 1.
+_FOR_VECTORS: dict[str, dict[str, Any]] = {
+    "a2c": {"normalise_rewards": True, "entropy_weight": 0},
+    "ppo": {
+        "normalise_rewards": True,
+        "standardise_advantages": True,
+        "clip_value": False,
+        "ppo_epochs": 10,
+        "entropy_weight": 0,
+    },
+    "a3c": {"normalise_rewards": True},
+    "savn": {"normalise_rewards": True},
+}
+
+
+def defaults_of(algorithm: str, *, on_grid: bool) -> dict[str, Any]:
+    return _ALL | _BY_ALGORITHM[algorithm] | (_FOR_GRIDS if on_grid else _FOR_VECTORS).get(algorithm, {})

@@ -1,0 +1,91 @@
+"""Learning from the rewards of environments. Its examples are frames."""
+
+import numpy as np
+from torch import Tensor
+
+from causerie.core.message import Message
+from causerie.core.metrics import Report
+from causerie.core.stateful import State, Stateful, load_parts, save_parts, unpack
+from causerie.runtime.updater import Updater
+from causerie.worlds.acting.arena import Arena, Rollout, Syllabus
+from causerie.worlds.acting.learners import Learner, Reinforce
+from causerie.worlds.acting.options import FRAMES_IN_AN_EPOCH
+from causerie.worlds.acting.practice import Record, practise
+from causerie.worlds.display import format_exchange
+from causerie.worlds.throughput import Throughput
+from causerie.worlds.world import Progress, World
+
+_RUNNING_RETURN_KEPT = 0.8
+
+
+class RewardWorld(World):
+    """One parley is one rollout. It counts as one step, however many the optimiser takes on it."""
+
+    def __init__(self, learner: Learner, syllabus: Syllabus, updater: Updater, *, micro: bool) -> None:
+        self._learner = learner
+        self._syllabus = syllabus
+        self._updater = updater
+        self._micro = micro
+        self._arena = Arena(learner.agent, syllabus, learner.seats, learner.options.discount)
+        self._record = self._new_record()
+        self._throughput = Throughput()
+        self._running_return: float | None = None
+        self._last: Rollout | None = None
+
+    @property
+    def epoch_size(self) -> int:
+        return FRAMES_IN_AN_EPOCH
+
+    def parley(self) -> Progress:
+        with self._throughput.timing():
+            progress = self._practise()
+        self._throughput.count_frames(progress.examples)
+        return progress
+
+    def report(self) -> Report:
+        running = {} if self._running_return is None else {"running_return": self._running_return}
+        return self._record.report(micro=self._micro) | running | self._throughput.report() | self._updater.report()
+
+    def reset_metrics(self) -> None:
+        self._record = self._new_record()
+        self._throughput.clear()
+        self._updater.reset_metrics()
+
+    def receive_metrics(self, report: Report) -> None:
+        self._updater.receive_metrics(report)
+
+    def display(self) -> str:
+        if self._last is None:
+            return ""
+        action = self._learner.agent.spaces.spell(self._last.actions[-1].tolist())
+        return format_exchange(self._last.messages[-1], Message(text=action))
+
+    def state_dict(self) -> State:
+        return {"parts": save_parts(self._parts()), "running_return": self._running_return}
+
+    def load_state_dict(self, state: State) -> None:
+        parts, self._running_return = unpack(state, "parts", "running_return")
+        load_parts(self._parts(), parts)
+
+    def close(self) -> None:
+        self._arena.close()
+
+    def _practise(self) -> Progress:
+        self._last = rollout = practise(
+            self._learner, self._arena, self._update, self._record, self._learner.agent.network
+        )
+        if isinstance(self._learner, Reinforce):
+            mean = float(np.mean([marks["return"].value() for _, marks in rollout.finished]))
+            before = mean if self._running_return is None else self._running_return
+            self._running_return = _RUNNING_RETURN_KEPT * before + (1 - _RUNNING_RETURN_KEPT) * mean
+        return Progress(examples=len(rollout.messages), batches=1, updates=1)
+
+    def _update(self, loss: Tensor) -> None:
+        self._updater.backward(loss)
+        self._updater.step(self.share_done)
+
+    def _new_record(self) -> Record:
+        return Record([blueprint.task for blueprint in self._syllabus.blueprints])
+
+    def _parts(self) -> dict[str, Stateful]:
+        return {"arena": self._arena, "updater": self._updater, "record": self._record, "throughput": self._throughput}
