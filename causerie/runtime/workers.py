@@ -56,9 +56,8 @@ class Workers:
                 pipe.send(request)
         answers: dict[int, Any] = {}
         while waiting := [pipe for number, pipe in enumerate(self._pipes) if number not in answers]:
-            for pipe in wait(waiting):
-                number = self._pipes.index(pipe)  # type: ignore[arg-type]
-                answers[number] = self._receive(number)
+            ready = wait(waiting)
+            answers |= {number: self._receive(number) for number, pipe in enumerate(self._pipes) if pipe in ready}
         return [answers[number] for number in sorted(answers)]
 
     def close(self) -> None:

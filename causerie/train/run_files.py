@@ -131,8 +131,13 @@ class RunFiles:
 
     def publish(self, counters: Counters, score: Score | None) -> None:
         """Make the agent as it is now the model file. Its bytes do not depend on the time or the path."""
-        record = {"counters": asdict(replace(counters, seconds=0)), "criterion": vars(self._criterion), "score": score}
-        record["tie_break"] = None if score is None else score.tie_break
+        tie_break = None if score is None else score.tie_break
+        record = {
+            "counters": asdict(replace(counters, seconds=0)),
+            "criterion": vars(self._criterion),
+            "score": score,
+            "tie_break": tie_break,
+        }
         keep = beside(self.model_file, ".earlier_best") if self._holds_other_best else None
         saved = SavedModel(**gathered(vars(replace(self._snapshot(), record=record))))
 

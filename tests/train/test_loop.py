@@ -305,3 +305,15 @@ def test_a_damaged_checkpoint_with_nothing_older_is_refused(model, checkpoint):
     checkpoint.write_bytes(b"junk")
     with pytest.raises(UserError, match="nothing older"):
         ScriptedRun(None, model)
+
+
+@pytest.mark.parametrize("stop", [None, 3, 5])
+def test_a_tie_is_broken_against_the_best_models_own_second_score(model, stop):
+    pairs = {1: (0.5, 9), 2: (0.7, 1), 3: (0.7, 3), 4: (0.7, 2), 5: (0.6, 9), 6: (0.7, 3)}
+    scores = {step: {"success": first, "return": second} for step, (first, second) in pairs.items()}
+    flags = {"vmt": "success", "validation_tie_break": "return", "vstep": 1, "tstep": 6}
+    if stop:
+        with pytest.raises(Killed):
+            ScriptedRun(scores, model, **flags).run({stop: die})
+    run = ScriptedRun(scores, model, **flags).run()
+    assert (step_in(model), run.loop.patience.impatience) == (3, 3)

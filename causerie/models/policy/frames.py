@@ -53,7 +53,7 @@ class Frames(NamedTuple):
             if not np.isfinite(seen).all():
                 raise UserError(f"{messages[0].id or 'A message'} shows a state that is not finite. Mend the task.")
             return cls(to_device(seen, device))
-        if seen.min() < 0 or (seen >= CELL_VALUES).any():
+        if seen.min() < 0 or np.greater_equal(seen, CELL_VALUES).any():
             raise UserError(f"{messages[0].id or 'A message'} shows an image that is no MiniGrid view. Use `state`.")
         numbers: dict[str, int] = {}
         mission_of_frame = np.array([numbers.setdefault(message.text, len(numbers)) for message in messages])

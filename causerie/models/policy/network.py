@@ -88,7 +88,7 @@ class PolicyNetwork(nn.Module):
 
     def memory_of(self, rows: Sequence[Tensor | None]) -> Tensor:
         """None is the memory with which an episode starts."""
-        empty = self.critic[0].bias.new_zeros(len(rows), self.body.memory_size)
+        empty = self.critic.get_parameter("0.bias").new_zeros(len(rows), self.body.memory_size)
         if not self.body.memory_size or all(row is None for row in rows):
             return empty
         return torch.stack([empty[0] if row is None else row for row in rows])

@@ -88,6 +88,9 @@ _FOR_GRIDS: dict[str, dict[str, Any]] = {
 _FOR_VECTORS: dict[str, dict[str, Any]] = {
     "a2c": {"normalise_rewards": True, "entropy_weight": 0},
     "ppo": {
+        "num_envs": 8,
+        "batchsize": 128,
+        "gae_lambda": 0.98,
         "normalise_rewards": True,
         "standardise_advantages": True,
         "clip_value": False,
