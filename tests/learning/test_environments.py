@@ -66,7 +66,7 @@ def test_a2c_crosses_an_empty_room(scratch):
 
 def test_ppo_follows_instructions(scratch):
     task = "gym:BabyAI-GoToLocalS5N2-v0"
-    assert scratch.beside_random(task, scratch.train("ppo", task, "-eps", 3))["success"] >= 0.85
+    assert scratch.beside_random(task, scratch.train("ppo", task, "-eps", 1.5))["success"] >= 0.85
 
 
 def test_cloning_follows_instructions(scratch):

@@ -1,5 +1,6 @@
 """BabyAI's network: convolutions over the view, which the mission modulates (FiLM), and then a memory."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,13 +52,15 @@ class FilmBlock(nn.Module):
         return maps + self.norm(torch.addcmul(bias, gain, self.convolutions(maps))).relu()
 
 
-class FilmBody(nn.Module):
+class FilmSight(nn.Module):
+    """From a view and a mission to one vector."""
+
     first_of_table: Tensor
 
     def __init__(self, size: FilmSize, view: tuple[int, ...]) -> None:
         super().__init__()
-        width, mission_width = size.width, size.width * (1 + size.attends)
-        self.width, self.memory_size = size.memory, 2 * size.memory
+        width = size.width
+        self.mission_width = width * (1 + size.attends)
         self.cells = nn.Parameter(torch.randn(sum(CELL_VALUES), width))
         self.register_buffer("first_of_table", torch.tensor(np.cumsum([0, *CELL_VALUES[:-1]])), persistent=False)
         # Pooling would otherwise leave only the padding to tell where in the view something is.
@@ -65,48 +68,24 @@ class FilmBody(nn.Module):
         stem = ((_convolution(width), _norm(width), nn.ReLU()) for _ in range(size.layers))
         self.stem = nn.Sequential(*(layer for layers in stem for layer in layers))
         self.words = nn.Embedding(VOCABULARY_SIZE, width)
-        self.readers = nn.ModuleList(nn.GRUCell(width, width) for _ in range(1 + size.attends))
-        self.query = unit_rows(size.memory, mission_width) if size.attends else None
-        self.blocks = nn.ModuleList(FilmBlock(width, mission_width) for _ in range(size.layers))
         # Cells, and not whole layers: SAVN needs second derivatives, which the fused kernels lack.
-        self.remember = nn.LSTMCell(width, size.memory)
+        self.readers = nn.ModuleList(nn.GRUCell(width, width) for _ in range(1 + size.attends))
+        self.blocks = nn.ModuleList(FilmBlock(width, self.mission_width) for _ in range(size.layers))
 
-    def forward(self, frames: Frames, timeline: Timeline, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """The output for each frame, and the memory after the longest run's last step."""
-        device = memory.device
-        maps = self._view(frames.observations)
-        words, is_word = self._read(frames)
-        pooled = None if self.query else self._modulate(maps, words[:, -1])
-        places, is_real = timeline.steps()
-        state, outputs = memory.chunk(2, dim=1), []
-        for step, (on_host, rows) in enumerate(zip(places, to_device(places, device), strict=True)):
-            if timeline.detach_every and step % timeline.detach_every == 0:
-                state = tuple(part.detach() for part in state)
-            if timeline.forgets is not None and timeline.forgets[on_host].any():
-                kept = to_device(~timeline.forgets[on_host, None], device)
-                state = tuple(part * kept for part in state)
-            if self.query:
-                scores = (words[rows] * self.query(state[0])[:, None]).sum(-1).masked_fill(~is_word[rows], -torch.inf)
-                seen = self._modulate(maps[rows], (scores.softmax(-1)[..., None] * words[rows]).sum(1))
-            else:
-                assert pooled is not None
-                seen = pooled[rows]
-            state = self.remember(seen, state)
-            outputs.append(state[0])
-        by_run = torch.stack(outputs, dim=1).flatten(0, 1)
-        return by_run if is_real.all() else by_run[to_device(np.flatnonzero(is_real.T), device)], torch.cat(state, 1)
+    def forward(self, frames: Frames) -> Tensor:
+        return self.modulate(self.view(frames.observations), self.read(frames)[0][:, -1])
 
-    def _view(self, cells: Tensor) -> Tensor:
+    def view(self, cells: Tensor) -> Tensor:
         # A product with one-hot rows, since the backward pass of a look-up is several times slower.
         hot = self.cells.new_zeros(*cells.shape[:-1], len(self.cells)).scatter_(-1, cells + self.first_of_table, 1.0)
         return self.stem((hot @ self.cells + self.places).permute(0, 3, 1, 2))
 
-    def _modulate(self, maps: Tensor, mission: Tensor) -> Tensor:
+    def modulate(self, maps: Tensor, mission: Tensor) -> Tensor:
         for block in self.blocks:
             maps = block(maps, mission)
         return functional.adaptive_max_pool2d(maps, 1).flatten(1)
 
-    def _read(self, frames: Frames) -> tuple[Tensor, Tensor]:
+    def read(self, frames: Frames) -> tuple[Tensor, Tensor]:
         """(frames, words, width), or only the last word's where nothing attends. Padding comes first."""
         missions, device = [word_numbers(mission) for mission in frames.missions], self.cells.device
         longest = max(map(len, missions))
@@ -118,7 +97,45 @@ class FilmBody(nn.Module):
             for place in order:
                 state = reader(embedded[:, place], state)
                 state = states[place] = state if place >= longest - shortest else state * is_word[:, place, None]
-            wanted = range(longest) if self.query else [longest - 1]
+            wanted = range(longest) if len(self.readers) > 1 else [longest - 1]
             by_direction.append(torch.stack([states[place] for place in wanted], dim=1))
         of_frame = to_device(frames.mission_of_frame, device)
         return torch.cat(by_direction, dim=-1)[of_frame], is_word[of_frame]
+
+
+class FilmBody(nn.Module):
+    def __init__(self, size: FilmSize, view: tuple[int, ...]) -> None:
+        super().__init__()
+        self.width, self.memory_size = size.memory, 2 * size.memory
+        self.sight = FilmSight(size, view)
+        self.query = unit_rows(size.memory, self.sight.mission_width) if size.attends else None
+        self.remember = nn.LSTMCell(size.width, size.memory)
+
+    def forward(self, frames: Frames, timeline: Timeline, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The output for each frame, and the memory after the longest run's last step."""
+        device, see = memory.device, self._way_to_see(frames)
+        places, is_real = timeline.steps()
+        state, outputs = memory.chunk(2, dim=1), []
+        for step, (on_host, rows) in enumerate(zip(places, to_device(places, device), strict=True)):
+            if timeline.detach_every and step % timeline.detach_every == 0:
+                state = tuple(part.detach() for part in state)
+            if timeline.forgets is not None and timeline.forgets[on_host].any():
+                kept = to_device(~timeline.forgets[on_host, None], device)
+                state = tuple(part * kept for part in state)
+            state = self.remember(see(rows, state[0]), state)
+            outputs.append(state[0])
+        by_run = torch.stack(outputs, dim=1).flatten(0, 1)
+        return by_run if is_real.all() else by_run[to_device(np.flatnonzero(is_real.T), device)], torch.cat(state, 1)
+
+    def _way_to_see(self, frames: Frames) -> Callable[[Tensor, Tensor], Tensor]:
+        """From some frames' numbers and the memory's output to what is seen in them."""
+        if (query := self.query) is None:
+            seen = self.sight(frames)
+            return lambda rows, remembered: seen[rows]
+        maps, (words, is_word) = self.sight.view(frames.observations), self.sight.read(frames)
+
+        def attend(rows: Tensor, remembered: Tensor) -> Tensor:
+            scores = (words[rows] * query(remembered)[:, None]).sum(-1).masked_fill(~is_word[rows], -torch.inf)
+            return self.sight.modulate(maps[rows], (scores.softmax(-1)[..., None] * words[rows]).sum(1))
+
+        return attend
