@@ -1,6 +1,7 @@
 """Agents that act without learning: the floor, and experts that record demonstrations."""
 
 from abc import abstractmethod
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -77,9 +78,19 @@ class BabyAiBotAgent(Expert):
         super().look_behind(simulator)
         if not hasattr(simulator.unwrapped, "instrs"):
             raise UserError("babyai_bot plays only BabyAI's levels. Use a task such as gym:BabyAI-GoToLocal-v0.")
-        from minigrid.utils.baby_ai_bot import BabyAIBot
+        from minigrid.utils.baby_ai_bot import BabyAIBot, GoNextToSubgoal
 
-        self._bot = BabyAIBot(simulator)
+        self._bot, self._sketch = BabyAIBot(simulator), ()
+        # Its first plan has an approach at the start of each sub-task.
+        plan = self._bot.stack[::-1]
+        self._plan = list(zip(plan, accumulate(isinstance(goal, GoNextToSubgoal) for goal in plan), strict=True))
+
+    def act(self) -> Message:
+        """The reply's `meta` says which sub-task the action serves: the earliest of the first plan that is undone."""
+        reply, self._sketch = super().act(), self._sketch or self.observation["sketch"]
+        undone = (count for goal, count in self._plan if any(goal is each for each in self._bot.stack))
+        segment = next(undone, len(self._sketch)) - 1
+        return reply.replace(meta={"subtask": self._sketch[segment], "segment": segment})
 
     def choose(self) -> Action:
         from minigrid.utils.baby_ai_bot import DisappearedBoxError

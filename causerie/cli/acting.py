@@ -42,6 +42,7 @@ class Acting:
 
     def __init__(self, command: "TrainModel", early: Mapping[str, Any]) -> None:
         self._command = command
+        self._model = early["model"]
         self._specs, self._eval_specs = (parse_tasks(early[key]) if early[key] else [] for key in ("task", "evaltask"))
         self.learns_from_rewards = any(map(is_environment, self._specs))
 
@@ -123,7 +124,13 @@ class Acting:
     @property
     def _returns_to_its_environment(self) -> bool:
         was_recorded = self._demonstrated is not None and names_environment(self._demonstrated.get("meta"))
-        return was_recorded and not self._eval_specs and not self.learns_from_rewards
+        return was_recorded and self._clones and not self._eval_specs and not self.learns_from_rewards
+
+    @property
+    def _clones(self) -> bool:
+        """A segmenter learns from demonstrations too, but acting is not what it is judged by."""
+        origin = self._command.origin
+        return (self._model or (origin.saved.model if origin else "policy")) == "policy"
 
     @cached_property
     def _on_grid(self) -> bool:

@@ -121,6 +121,7 @@ class Command(ABC):
             marking=marking or MarkingOptions(),
             windows=tasks.windows,
             receiver_examples=tasks.receiver_examples,
+            max_train_sketch=tasks.max_train_sketch,
             training_text=self._training_text,
             label_truncate=values.get("label_truncate"),
             examples_wanted=values.get("num_examples") or values.get("validation_max_exs"),

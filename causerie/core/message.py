@@ -48,8 +48,8 @@ class Message(Mapping[str, Any]):
         return Message(self._fields, **changes)
 
     def without_truth(self) -> "Message":
-        """As an agent may see it: `meta` holds what only marking may know."""
-        return self.replace(meta=None) if "meta" in self._fields else self
+        """As an agent may see it: `meta` and `subtask` hold what only marking may know."""
+        return self.replace(meta=None, subtask=None) if "meta" in self._fields or "subtask" in self._fields else self
 
     @property
     def text(self) -> str:

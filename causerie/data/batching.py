@@ -26,6 +26,8 @@ class Packing(NamedTuple):
     """The tokens that each group costs, where the agent has tokens."""
     sort_keys: np.ndarray | None = None
     """Groups with close keys pad each other least."""
+    indivisible: bool = False
+    """Whether a group that a limit on examples falls into is served whole."""
 
     def row_costs(self, rows: int) -> np.ndarray:
         """For each of a corpus's rows: its even share of its group's tokens, or 1."""
@@ -80,6 +82,7 @@ def sweep(packings: Sequence[Packing], plan: BatchPlan) -> Iterator[list[list[Ro
     for task, packing in enumerate(packings):
         groups, limit = packing.groups, plan.limit or len(packing.groups.values)
         count = int(np.searchsorted(groups.offsets[:-1], limit))
+        limit = int(groups.offsets[count]) if packing.indivisible else limit
         shares = plan.shares(packing)
         order = np.random.default_rng([plan.seed, task]).permutation(count) if plan.shuffle else np.arange(count)
         for pool in cut(order, shares[order] / _POOL_BATCHES):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from causerie.scoring.episodes import BUCKETS
+from causerie.scoring.segmentation import OF_EQUAL_SPLIT, TOLERANCES
 from causerie.scoring.selection import HUMAN
 
 _NORMALISED = "after lower-casing and dropping punctuation and articles"
@@ -26,6 +27,15 @@ _WITHOUT_REFERENCE = {
     **{
         f"word_entropy_{name}": f"A reply's sent_entropy_{name} over its number of {n}-grams; mean over examples."
         for n, name in _ORDER_NAMES.items()
+    },
+}
+
+_OF_SEGMENTS = {
+    "alignment": "Share of steps whose segment, named by its place in the sketch, is their true sub-task.",
+    **{
+        f"boundary_f1@{tolerance}": f"F1 of the segments' last steps, paired one to one within {tolerance} step(s) of "
+        "the true ones. The episode's end does not count. Mean over episodes."
+        for tolerance in TOLERANCES
     },
 }
 
@@ -83,7 +93,7 @@ DEFINITIONS = {
     "wasserstein": "The critic's score for the prior's z less that for the posterior's; mean over examples.",
     "return": "Sum of an episode's rewards, undiscounted and unscaled; mean over episodes.",
     "running_return": "REINFORCE's moving average of return, to which each update adds a fifth.",
-    "episodes": "Training episodes that ended.",
+    "episodes": "Training episodes that ended, or episodes whose true segments are known.",
     "episode_length": "Actions in an episode; mean over episodes.",
     "success": "Share of episodes that the environment calls a success. In MiniGrid, those with a return above 0.",
     "spl": "Success times the fewest actions possible over those taken; mean over episodes with a way there.",
@@ -95,6 +105,9 @@ DEFINITIONS = {
     "policy_loss": "The policy-gradient loss.",
     "value_loss": "The critic's squared error; mean over steps.",
     "ratio_clipped": "Share of PPO's probability ratios that lay outside --clip-range.",
+    **_OF_SEGMENTS,
+    **{OF_EQUAL_SPLIT + name: f"For segments of equal length: {text}" for name, text in _OF_SEGMENTS.items()},
+    "action_accuracy": "Share of steps whose action a segmenter finds likeliest, within the segment that it gave them.",
     "fps": "Frames, or actions in environments, a second.",
     "share": "A task's share of the training examples since the last log.",
     "exps": "Examples a second.",

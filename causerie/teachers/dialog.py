@@ -18,6 +18,7 @@ from causerie.data.corpus import Corpus
 from causerie.data.corpus_builder import CorpusBuilder
 from causerie.data.persona_examples import PersonaCorpus
 from causerie.data.sampled_candidates import SampledCorpus
+from causerie.data.steps import with_short_sketches
 from causerie.scoring.overlap import normalise
 from causerie.teachers.task import Datatype, Task
 from causerie.teachers.teacher import Teacher
@@ -107,6 +108,8 @@ class DialogTeacher(Teacher):
     def _load_own_split(self) -> Corpus:
         split = self.task.datatype.split
         corpus = self.load_corpus(split)
+        if self.task.max_train_sketch and split != "test":
+            corpus = with_short_sketches(corpus, self.task.max_train_sketch)
         if self.makes_receiver_examples:
             if self.task.windows.window_turns:
                 raise UserError("--window-turns cannot cut the receiver's examples, which are whole dialogs. Drop it.")

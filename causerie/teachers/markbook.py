@@ -8,8 +8,10 @@ from causerie.core.batch import Batch, Column, Replies
 from causerie.core.errors import UserError
 from causerie.core.message import Message
 from causerie.core.metrics import Mean, Metric, MetricBag, Perplexity, Report, Sum, aggregate, as_metric
-from causerie.core.notices import say_once
+from causerie.core.notices import say_once, warn_once
+from causerie.core.sketch import sketch_of, true_segment_of
 from causerie.core.stateful import State
+from causerie.scoring.segmentation import segmentation_marks
 from causerie.scoring.selection import TOTAL, WORD_PERPLEXITY, names_total
 from causerie.scoring.total import total_metrics
 from causerie.teachers.task import Task
@@ -33,8 +35,10 @@ class Markbook:
         if self._total_unchecked and batch.wants_text and not batch.training and any(labelled):
             self._check_total(replies)
         marks: list[dict[str, Metric]] = []
+        of_episodes = _mark_segments(batch, replies) if any("segment" in reply for reply in replies.fields) else {}
         for index, (row, reply) in enumerate(zip(batch.rows, replies.fields, strict=True)):
             own: dict[str, Metric] = {"exs": Sum(1)} if labelled[index] else {}
+            own |= of_episodes.get(index, {})
             if labelled[index] and "action" in reply:
                 # The names of actions are not language, and real-valued ones are never met exactly.
                 message = batch.messages[index]
@@ -92,6 +96,25 @@ class Markbook:
                 for bag, total, count in zip(self._bags, *sums, strict=True):
                     bag.add(name, kind(total, count))
         self._unread.clear()
+
+
+def _mark_segments(batch: Batch, replies: Replies) -> dict[int, dict[str, Metric]]:
+    """By the index of each episode's last row. The steps of an episode are its rows that have a `segment`."""
+    marks, stop = {}, 0
+    for group in batch.groups:
+        start, stop = stop, stop + len(group)
+        messages = batch.messages_with_truth[start:stop]
+        steps = [
+            (reply["segment"], message)
+            for reply, message in zip(replies.fields[start:stop], messages, strict=True)
+            if "segment" in reply
+        ]
+        truths = [truth for _, message in steps if (truth := true_segment_of(message))]
+        if truths and len(truths) == len(steps):
+            marks[stop - 1] = segmentation_marks([segment for segment, _ in steps], truths, sketch_of(messages))
+        elif truths:
+            warn_once("Some episodes have a `subtask` for only a part of their steps, and get no marks for segments.")
+    return marks
 
 
 def _by_the_word(message: Message, measured: Mapping[str, Metric]) -> dict[str, Metric]:

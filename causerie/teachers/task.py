@@ -61,6 +61,9 @@ class TaskOptions(RunOptions):
     receiver_examples: bool = option(
         False, help="Make an example of each speaker who has a persona: their utterances, with it as the label."
     )
+    max_train_sketch: int | None = option(
+        None, minimum=1, help="Leave episodes with more sub-tasks out of train and valid, to test on longer sketches."
+    )
     windows: WindowOptions = WindowOptions()
 
     @property
@@ -121,6 +124,7 @@ class Task:
     marking: MarkingOptions = field(default_factory=MarkingOptions)
     windows: WindowOptions = field(default_factory=WindowOptions)
     receiver_examples: bool = False
+    max_train_sketch: int | None = None
     training_text: TrainingText = field(default_factory=TrainingText, compare=False)
     """Shared by all the teachers of a run."""
     label_truncate: int | None = None

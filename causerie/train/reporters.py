@@ -17,7 +17,7 @@ from causerie.worlds.display import format_pairs, format_report
 
 log = logging.getLogger(__name__)
 
-_BRIEF = ("loss", "ppl", "token_acc", "accuracy", "f1", "hits@1", "return", "success", "spl", "lr", "exps")
+_BRIEF = ("loss", "ppl", "token_acc", "accuracy", "f1", "hits@1", "return", "success", "spl", "alignment", "lr", "exps")
 
 
 class Reporter:

@@ -10,7 +10,9 @@ from typing import Any, Self
 from causerie.core.message import Message
 from causerie.core.notices import warn_once
 from causerie.core.options import RunOptions, option
+from causerie.core.sketch import true_segment_of
 from causerie.core.spaces import numeric_shape
+from causerie.scoring.segmentation import BY_LENGTH
 from causerie.worlds.acting.sights import describe_sight
 
 _STYLES = {"heading": "1;35", "label": "1;34", "reply": "1;32", "aside": "2"}
@@ -72,6 +74,8 @@ def format_exchange(
         return text if hidden <= 0 else f"{text[:max_characters]}... ({hidden} more characters)"
 
     lines = [paint(f"[pinned] {shorten(message['pinned'])}", "aside")] if "pinned" in message else []
+    if "sketch" in message and (reply is None or reply.get("segment") == 0):
+        lines.append(paint(f"[sketch] {_format_value(message['sketch'])}", "aside"))
     shows_numbers = _shows_numbers(message)
     if message.text or not shows_numbers:
         lines.append(shorten(message.text))
@@ -87,6 +91,10 @@ def format_exchange(
     if reply is not None:
         if "text" in reply:
             lines.append(paint(_headed("model", shorten(reply.text)), "reply"))
+        if "segment" in reply:
+            truth = true_segment_of(message)
+            found = " ".join(filter(None, [str(reply["segment"] + 1), reply.get("subtask")]))
+            lines.append(paint(_headed("segment", found + (f" (truly {truth[0]})" if truth else "")), "reply"))
         if "explanation" in reply:
             lines.append(paint(_headed("because", reply["explanation"]), "aside"))
         if "truncated" in message and "metrics" in reply:
@@ -126,6 +134,7 @@ def format_report(report: Mapping[str, float], *, micro: bool = False) -> str:
         task, _, name = key.rpartition("/")
         rows.setdefault(task, {})[name] = format_number(value)
     total = f"all ({'micro' if micro else 'macro'})" if len(rows) > 1 else ""
+    total = "all" if total and all(task.startswith(BY_LENGTH) for task in rows if task) else total
     columns = [["", *(task or total for task in rows)]]
     for name in dict.fromkeys(name for row in rows.values() for name in row):
         columns.append([name, *(row.get(name, "") for row in rows.values())])

@@ -47,9 +47,13 @@ class DisplayModel(EvaluationCommand):
         film = self._film(teacher)
         world = self.evaluation_world(teacher, max(shares.values(), default=None))
         printer = self.cleanup.enter_context(ExchangePrinter(self.options.view))
+        is_mid_episode = False
 
         def show(each: Exchange) -> None:
-            if not shares or each.row < shares[each.task]:
+            nonlocal is_mid_episode
+            # Segments are of a whole episode, so one that has begun is shown to its end.
+            if not shares or each.row < shares[each.task] or is_mid_episode:
+                is_mid_episode = ("segment" in each.reply or is_mid_episode) and not each.message.episode_done
                 printer.show(each.task, each.message, each.reply)
                 if film:
                     film.add(each)

@@ -8,19 +8,23 @@ from causerie.core.errors import DataError, did_you_mean, excerpt
 from causerie.data.formats.reading import Example, Misfit, Reading, Record, plain
 
 _KEYS_REMEMBERED = 200
+# Segmenters and their marks read these, so they are kept wherever they are met.
+_ALWAYS_KEPT = ("sketch", "subtask")
+_SPELLINGS = frozenset({*_ALWAYS_KEPT, *map(str.title, _ALWAYS_KEPT)})
 
 
 class KeptFields:
     """Any record may be the first with a key, so a reader calls `check_all_were_met` after its last."""
 
     def __init__(self, reading: Reading) -> None:
-        self.names = reading.options.keep_fields
+        self.names = self._asked_for = reading.options.keep_fields
         self._reading = reading
         self._met: set[str] = set()
         self._keys_seen: dict[str, None] = {}
 
     def meet(self, keys: Mapping[str, Any]) -> dict[str, str]:
         """Note what a header or a record has. Gives the file's spelling of each kept name among it."""
+        self.names += tuple(name for name in _ALWAYS_KEPT if name not in self.names and name in map(plain, keys))
         if len(self._keys_seen) < _KEYS_REMEMBERED:
             self._keys_seen |= dict.fromkeys(keys)
         spellings = {name: key for name in self.names for key in keys if plain(key) == plain(name)}
@@ -30,7 +34,7 @@ class KeptFields:
 
     def pick(self, source: Any) -> dict[str, Any]:
         """The fields of a row, record or turn, spelt as in the flag. An empty cell or a null gives none."""
-        if not (self.names and isinstance(source, dict)):
+        if not (isinstance(source, dict) and (self.names or not source.keys().isdisjoint(_SPELLINGS))):
             return {}
         return {
             name: _as_reward(source[key]) if name == "reward" else _as_json(source[key])
@@ -46,13 +50,13 @@ class KeptFields:
             raise DataError(self._reading.source, None, str(problem)) from None
 
     def count_gaps(self, episode: Sequence[Example], record: Record) -> None:
-        for name in self.names:
+        for name in self._asked_for:
             for example in episode:
                 if name not in example:
                     self._reading.count(f"example(s) have no value for the field {name}", record)
 
     def check_all_were_met(self) -> None:
-        for name in self.names:
+        for name in self._asked_for:
             if name not in self._met:
                 keys = [key for key in self._keys_seen if key.strip()]
                 among = f", only {', '.join(map(repr, keys[:20]))}" if keys else ""

@@ -16,6 +16,13 @@ from causerie.core.spaces import Action
 from causerie.scoring.episodes import episode_marks
 from causerie.teachers.environments.blueprint import Blueprint, import_for_environments, is_minigrid
 
+_SUBTASKS = {
+    "GoToInstr": ["visit"],
+    "OpenInstr": ["open"],
+    "PickupInstr": ["fetch"],
+    "PutNextInstr": ["fetch", "place"],
+}
+
 
 class Environment:
     """An episode of T actions has T + 1 messages. It is a function of its id and its actions."""
@@ -42,7 +49,8 @@ class Environment:
         options = self.blueprint.options
         recipe = {"max_episode_steps": options.max_episode_steps, "env_kwargs": options.env_kwargs}
         place = {"task": self.blueprint.task} | {key: value for key, value in recipe.items() if value}
-        return self._say(observation, episode_done=False, meta=self._truth | {"environment": place})
+        sketch = info.get("sketch") or _sketch_of(getattr(self.made.unwrapped, "instrs", None)) or None
+        return self._say(observation, sketch=sketch, episode_done=False, meta=self._truth | {"environment": place})
 
     def answer(self, action: Action) -> Message:
         observation, reward, terminated, truncated, info = self.made.step(self._as_given(action))
@@ -104,6 +112,15 @@ class Environment:
             f"--task {self.blueprint.task} takes actions from {space}. Only Discrete and a Box of real numbers are "
             "supported. Register it with a wrapper that offers one of them."
         )
+
+
+def _sketch_of(instruction: Any) -> list[str]:
+    """The sub-tasks of one of BabyAI's instructions, in the order in which its bot takes them."""
+    kind = type(instruction).__name__
+    if kind in ("BeforeInstr", "AndInstr", "AfterInstr"):
+        first, second = _sketch_of(instruction.instr_a), _sketch_of(instruction.instr_b)
+        return second + first if kind == "AfterInstr" else first + second
+    return list(_SUBTASKS.get(kind, ()))
 
 
 def _is_numeric(space: Any, spaces: Any) -> bool:

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from causerie.core.errors import DataError, MissingSplit, UserError
+from causerie.core.fingerprint import derive_seed
 from causerie.core.options import RunOptions, option
 from causerie.data.download import Remote
 from causerie.teachers.tasks.standard import Counts, StandardTeacher
@@ -47,9 +49,11 @@ class GoogleSgdTeacher(StandardTeacher):
 
     @property
     def variant(self) -> str:
-        return self.task.choose_variant("system", "user_simulator", "utterances")
+        return self.task.choose_variant("system", "user_simulator", "utterances", "sketch")
 
     def official_counts(self, split: str) -> Counts:
+        if self.variant == "sketch":
+            return Counts()
         dialogs, rounds = _DIALOGS_AND_ROUNDS[split]
         examples = {"system": 2 * rounds + 3 * dialogs, "user_simulator": rounds + dialogs, "utterances": rounds}
         return Counts(dialogs, examples[self.variant])
@@ -57,7 +61,9 @@ class GoogleSgdTeacher(StandardTeacher):
     def source_files(self, split: str) -> Sequence[Path]:
         if self.variant != "system" and self.options.api_schemas:
             raise UserError(f"--api-schemas does nothing for {self.task.name}. It is for google_sgd:system.")
-        schema = self.find(split, f"{'dev' if split == 'valid' else split}/schema.json")
+        # The official valid and test splits have services that training lacks, which no sketch could name.
+        folder = "train" if self.variant == "sketch" else "dev" if split == "valid" else split
+        schema = self.find(split, f"{folder}/schema.json")
         dialogs = sorted(schema.parent.glob("dialogues_*.json"))
         if not dialogs:
             raise MissingSplit(
@@ -72,7 +78,9 @@ class GoogleSgdTeacher(StandardTeacher):
             for path in dialog_files:
                 for dialog in json.loads(path.read_bytes()):
                     domain = _join(sorted({service.partition("_")[0] for service in dialog["services"]}))
-                    episode = list(self._episode(dialog, intents))
+                    episode = list(
+                        _sketched(dialog, split) if self.variant == "sketch" else self._episode(dialog, intents)
+                    )
                     yield from ({**each, "domain": domain, "episode_done": each is episode[-1]} for each in episode)
         except OSError as error:
             raise DataError(path, None, f"{error.strerror}. Check the path.") from None
@@ -88,6 +96,17 @@ class GoogleSgdTeacher(StandardTeacher):
             return _as_user([*rounds, _GOODBYE])
         services = dialog["services"] if self.options.api_schemas else ()
         return _as_system([*rounds, _GOODBYE], [_schema(intent) for name in services for intent in intents[name]])
+
+
+def _sketched(dialog: Mapping[str, Any], split: str) -> Iterator[dict[str, Any]]:
+    """Nothing for a dialog of one service or of another split. Slots are left out, since they give the service away."""
+    users, frames = dialog["turns"][::2], [turn["frames"][0] for turn in dialog["turns"][1::2]]
+    sketch = [service for service, _ in groupby(frame["service"] for frame in frames)]
+    own_split = {0: "valid", 1: "test"}.get(derive_seed(dialog["dialogue_id"]) % 10, "train")
+    for user, frame in zip(users, frames, strict=True) if len(sketch) > 1 and own_split == split else ():
+        acts = " ".join(sorted({action["act"] for action in frame["actions"]}))
+        opening = {"sketch": sketch} if user is users[0] else {}
+        yield {"text": user["utterance"], "labels": [acts], **opening, "meta": {"subtask": frame["service"]}}
 
 
 def _round(user: Mapping[str, Any], system: Mapping[str, Any]) -> _Round:

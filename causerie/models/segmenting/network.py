@@ -1,0 +1,160 @@
+"""What the three segmenters share: encoding the steps of episodes, and the likelihood of their actions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from causerie.core.message import Message
+from causerie.data.steps import Episode, Inventory
+from causerie.models.policy.film import SIZES, FilmSight
+from causerie.models.policy.frames import Frames
+from causerie.models.policy.network import RealActions
+from causerie.models.policy.scaler import Scaler
+from causerie.models.segmenting.options import StepOptions
+from causerie.runtime.device import to_device
+
+# Stands for the logarithm of 0. Unlike minus infinity, it leaves gradients finite.
+IMPOSSIBLE = -1e30
+
+
+class Steps(NamedTuple):
+    """A batch of episodes. The longest has T steps, and its longest sketch K sub-tasks."""
+
+    features: Tensor
+    seen: Tensor
+    """(episodes, T + 1, width): the features, encoded. After an episode's last step comes its ending."""
+    actions: Tensor
+    """(episodes, T, action_size)"""
+    lengths: Tensor
+    has_ending: Tensor
+    sketches: Tensor
+    """(episodes, K). What follows the end of a sketch means nothing."""
+    sketch_lengths: Tensor
+    segments: Tensor
+    """How many each episode has, or 0 where that is not known."""
+
+    @property
+    def is_step(self) -> Tensor:
+        return torch.arange(self.actions.shape[1], device=self.lengths.device) < self.lengths[:, None]
+
+
+class Parse(NamedTuple):
+    losses: Tensor
+    """(episodes,)"""
+    segments: Tensor | None
+    """(episodes, T): each step's segment. Training does without."""
+    outputs: Tensor | None = None
+    """(episodes, T, action_size): the action model's outputs, each in its step's own segment."""
+
+
+class Observer(nn.Module):
+    """From messages to (messages, width)."""
+
+    def __init__(self, inventory: Inventory, width: int) -> None:
+        super().__init__()
+        self._inventory, spaces = inventory, inventory.spaces
+        self.sight = FilmSight(SIZES["small"], spaces.shape) if spaces and spaces.is_grid else None
+        self.scaler = Scaler(spaces.shape[0]) if spaces and not spaces.is_grid else None
+        if spaces:
+            self.embed = nn.Linear(SIZES["small"].width if spaces.is_grid else spaces.shape[0], width)
+        else:
+            self.embed = nn.Linear(len(inventory.words) + 1, width)
+            nn.init.normal_(self.embed.weight, std=0.01)
+
+    def features(self, messages: Sequence[Message]) -> Tensor:
+        """For a dialog: which words each message has."""
+        like, spaces = self.embed.bias, self._inventory.spaces
+        if spaces is None:
+            return to_device(self._inventory.bags(messages), like.device).to(like)
+        frames = Frames.of(messages, spaces, like.device)
+        return self.sight(frames) if self.sight else self.scaler(frames.observations.to(like))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.embed(features).relu() if self._inventory.spaces else self.embed(features)
+
+
+class Segmenter(nn.Module, ABC):
+    reads_sketch = True
+
+    def __init__(self, inventory: Inventory, options: StepOptions) -> None:
+        super().__init__()
+        self.inventory = inventory
+        self.observer = Observer(inventory, options.hidden_size)
+        real = inventory.spaces if inventory.has_real_actions else None
+        self.real_actions = RealActions(real.bounds, options.action_variance) if real else None
+
+    @abstractmethod
+    def forward(self, steps: Steps) -> Parse: ...
+
+    def act(
+        self, seen: Tensor, sketches: Sequence[Sequence[int]], memories: Sequence[Any]
+    ) -> tuple[Tensor, Tensor, list[Any]]:
+        """One step in live episodes: the action model's outputs, whether each is finished, and the new memories."""
+        raise NotImplementedError
+
+    def read(self, episodes: Sequence[Episode], segments: int | None = None) -> Steps:
+        like = self.observer.embed.bias
+        lengths = np.array([len(episode.steps) for episode in episodes])
+        has_ending = np.array([episode.ending is not None for episode in episodes])
+        places = np.arange(lengths.max() + 1)
+        shown = [message for each in episodes for message in (*each.steps, *filter(None, [each.ending]))]
+        features, is_shown = self.observer.features(shown), places < (lengths + has_ending)[:, None]
+        actions = to_device(self.inventory.actions([step for each in episodes for step in each.steps]), like.device)
+        sketches, sketch_lengths = self.pad_sketches(
+            [self.inventory.subtask_numbers(each.sketch) if self.reads_sketch else [] for each in episodes]
+        )
+        counts = np.array([len(episode.sketch) or segments or 0 for episode in episodes])
+        return Steps(
+            _padded(features, is_shown),
+            _padded(self.observer(features), is_shown),
+            _padded(actions.to(like), places[:-1] < lengths[:, None]),
+            to_device(lengths, like.device),
+            to_device(has_ending, like.device),
+            sketches,
+            sketch_lengths,
+            to_device(counts, like.device),
+        )
+
+    def pad_sketches(self, sketches: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        lengths, device = np.array(list(map(len, sketches))), self.observer.embed.bias.device
+        padded = np.array([[*sketch, *[0] * (max(1, lengths.max()) - len(sketch))] for sketch in sketches])
+        return to_device(padded, device), to_device(lengths, device)
+
+    def log_likelihood(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        if self.real_actions:
+            return self.real_actions(outputs).log_probability(actions)
+        return (outputs.log_softmax(-1) * actions).sum(-1)
+
+
+class SketchEncoder(nn.Module):
+    """An empty sketch gives zeros."""
+
+    def __init__(self, subtasks: int, width: int, in_order: bool) -> None:
+        super().__init__()
+        self.names = nn.Parameter(torch.randn(subtasks, width))
+        self.reader = nn.GRU(width, width, batch_first=True) if in_order else None
+
+    def forward(self, sketches: Tensor, lengths: Tensor) -> Tensor:
+        names, places = with_average(self.names)[sketches], torch.arange(sketches.shape[1], device=lengths.device)
+        if self.reader:
+            return (self.reader(names)[0] * (places == lengths[:, None] - 1)[..., None]).sum(1)
+        return (names * (places < lengths[:, None])[..., None]).sum(1)
+
+
+def with_average(by_subtask: Tensor) -> Tensor:
+    """With one more row, for a sub-task that training did not have."""
+    return torch.cat([by_subtask, by_subtask.mean(0, keepdim=True)])
+
+
+def segments_from(starts: Tensor, steps: int) -> Tensor:
+    """(episodes, boundaries), each the first step of a segment or beyond the end, to each step's segment."""
+    return (starts[:, None] <= torch.arange(steps, device=starts.device)[:, None]).sum(-1)
+
+
+def _padded(flat: Tensor, is_real: np.ndarray) -> Tensor:
+    places = to_device(np.flatnonzero(is_real), flat.device)
+    return flat.new_zeros(is_real.size, flat.shape[1]).index_copy(0, places, flat).unflatten(0, is_real.shape)

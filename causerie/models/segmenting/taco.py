@@ -1,0 +1,128 @@
+"""TACO (Shiarlis et al., 2018): a policy and a stop probability for each sub-task, summed over all alignments."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from causerie.data.steps import Inventory
+from causerie.models.segmenting.network import IMPOSSIBLE, Parse, Segmenter, Steps, with_average
+from causerie.models.segmenting.options import StepOptions, TacoShape
+
+_FIRST_STOP_LOGIT = -2.0
+_GUIDE = 3.0
+"""What a step that is off the equal split costs at first, in nats."""
+# Log-probabilities of words have several units to travel, where other weights have a fraction of one.
+_WORD_PACE = 30.0
+
+
+class Heads(nn.Module):
+    """A ReLU network for each sub-task."""
+
+    def __init__(self, subtasks: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        # All start alike, so that the first alignments follow the data and not the draw.
+        draws = (torch.randn(size) / math.sqrt(size[0]) for size in pairwise(widths))
+        self.weights = nn.ParameterList(draw.repeat(subtasks, 1, 1) for draw in draws)
+        self.biases = nn.ParameterList(torch.zeros(subtasks, 1, width) for width in widths[1:])
+
+    def forward(self, seen: Tensor, sketches: Tensor, dropout: float = 0) -> Tensor:
+        """(episodes, T, width) and (episodes, K) to (episodes, T, K, outputs)."""
+        values = seen[:, None]
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = functional.dropout(values.relu() if layer else values, dropout, self.training)
+            values = values @ with_average(weight)[sketches] + with_average(bias)[sketches]
+        return values.transpose(1, 2)
+
+
+class Taco(Segmenter):
+    updates = 0
+    """How far training has come, for the parts of it that fade out."""
+
+    def __init__(self, inventory: Inventory, options: StepOptions, shape: TacoShape) -> None:
+        super().__init__(inventory, options)
+        widths = (options.hidden_size, *shape.head_sizes)
+        self.policies = Heads(len(inventory.subtasks), (*widths, inventory.action_size))
+        self.stops = Heads(len(inventory.subtasks), (*widths, 1))
+        # What announces a change of sub-task is much the same for all of them, and most are too rare to learn it alone.
+        self.any_stop = nn.Linear(options.hidden_size, 1)
+        nn.init.constant_(self.any_stop.bias, _FIRST_STOP_LOGIT)
+        self.shape = shape
+        models_words = shape.word_weight and not inventory.spaces
+        self.words = (
+            nn.Parameter(torch.zeros(len(inventory.subtasks), len(inventory.words) + 1)) if models_words else None
+        )
+
+    def forward(self, steps: Steps) -> Parse:
+        outputs = self.policies(steps.seen[:, :-1], steps.sketches)
+        acting = self.log_likelihood(outputs, steps.actions[:, :, None])
+        if self.words is not None:
+            by_word = (_WORD_PACE * with_average(self.words)).log_softmax(1)[steps.sketches]
+            acting = acting + self.shape.word_weight * steps.features[:, :-1] @ by_word.transpose(1, 2)
+        if self.training and self.updates < self.shape.guide_updates:
+            acting = acting - _GUIDE * (1 - self.updates / self.shape.guide_updates) * _off_the_equal_split(steps)
+        stops = self._stop_logits(steps.seen, steps.sketches)
+        episodes, last = torch.arange(len(stops), device=stops.device), steps.sketch_lengths - 1
+        total = alignments(acting, stops)[0][episodes, steps.lengths - 1, last]
+        # Without this, nothing would teach the last sub-task to stop.
+        total = total + steps.has_ending * functional.logsigmoid(stops[episodes, steps.lengths, last])
+        if self.training:
+            return Parse(-total, None)
+        segments = _trace_back(alignments(acting, stops, best_only=True)[1], steps.lengths, last)
+        return Parse(-total, segments, outputs.take_along_dim(segments[..., None, None], dim=2)[:, :, 0])
+
+    def act(
+        self, seen: Tensor, sketches: Sequence[Sequence[int]], memories: Sequence[Any]
+    ) -> tuple[Tensor, Tensor, list[Any]]:
+        """A memory is the place in the sketch. As in training, the first step belongs to the first sub-task."""
+        padded, lengths = self.pad_sketches(sketches)
+        places = []
+        for stops, sketch, place in zip(
+            self._stop_logits(seen[:, None], padded)[:, 0].tolist(), sketches, memories, strict=True
+        ):
+            while place is not None and place < len(sketch) and stops[place] > 0:
+                place += 1
+            places.append(place or 0)
+        reached = lengths.new_tensor(places)
+        current = padded.gather(1, reached.minimum(lengths - 1)[:, None])
+        return self.policies(seen[:, None], current)[:, 0, 0], reached == lengths, places
+
+    def _stop_logits(self, seen: Tensor, sketches: Tensor) -> Tensor:
+        dropout = self.shape.stop_dropout * max(0.0, 1 - self.updates / self.shape.stop_dropout_updates)
+        shared = self.any_stop(functional.dropout(seen, dropout, self.training))
+        return shared + self.stops(seen, sketches, dropout)[..., 0]
+
+
+def _off_the_equal_split(steps: Steps) -> Tensor:
+    """(episodes, T, K)"""
+    times, places = (torch.arange(each.shape[1], device=each.device) for each in (steps.actions, steps.sketches))
+    return (times * steps.sketch_lengths[:, None] // steps.lengths[:, None])[..., None] != places
+
+
+def alignments(acting: Tensor, stops: Tensor, *, best_only: bool = False) -> tuple[Tensor, Tensor]:
+    """(episodes, T, K) each: the log-probability of all the ways, or of the best, to be at a sub-task at a step,
+    and whether the likelier way there has just moved on. `stops` are logits."""
+    stay, leave = functional.logsigmoid(-stops), functional.logsigmoid(stops)
+    alpha = functional.pad(acting[:, 0, :1], (0, acting.shape[2] - 1), value=IMPOSSIBLE)
+    alphas, moves = [alpha], [torch.zeros_like(alpha, dtype=torch.bool)]
+    for step in range(1, acting.shape[1]):
+        stayed, moved = (
+            alpha + stay[:, step],
+            functional.pad((alpha + leave[:, step])[:, :-1], (1, 0), value=IMPOSSIBLE),
+        )
+        alpha = acting[:, step] + (stayed.maximum(moved) if best_only else stayed.logaddexp(moved))
+        alphas.append(alpha)
+        moves.append(moved > stayed)
+    return torch.stack(alphas, dim=1), torch.stack(moves, dim=1)
+
+
+def _trace_back(moves: Tensor, lengths: Tensor, last: Tensor) -> Tensor:
+    place, places = last, []
+    for step in reversed(range(moves.shape[1])):
+        places.append(place)
+        place = place - (moves[:, step].gather(1, place[:, None])[:, 0] & (step < lengths)).long()
+    return torch.stack(places[::-1], dim=1)
