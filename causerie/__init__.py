@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from causerie.cli.commands.multiprocessing_eval import MultiprocessingEval
     from causerie.cli.commands.multiprocessing_train import MultiprocessingTrain
     from causerie.cli.commands.plot import Plot
+    from causerie.cli.commands.probe_embeddings import ProbeEmbeddings
     from causerie.cli.commands.ratings import Ratings
     from causerie.cli.commands.score_difficulty import ScoreDifficulty
     from causerie.cli.commands.self_chat import SelfChat
@@ -49,6 +50,7 @@ _HOMES = {
     "cli.commands.multiprocessing_eval": ("MultiprocessingEval",),
     "cli.commands.multiprocessing_train": ("MultiprocessingTrain",),
     "cli.commands.plot": ("Plot",),
+    "cli.commands.probe_embeddings": ("ProbeEmbeddings",),
     "cli.commands.score_difficulty": ("ScoreDifficulty",),
     "cli.commands.self_chat": ("SelfChat",),
     "cli.commands.compare": ("Compare",),
@@ -87,6 +89,7 @@ __all__ = [
     "MultiprocessingTrain",
     "Options",
     "Plot",
+    "ProbeEmbeddings",
     "Ratings",
     "Replies",
     "ScoreDifficulty",

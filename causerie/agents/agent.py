@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+from causerie.agents.lexicon import Lexicon
 from causerie.core.batch import Batch, Replies
 from causerie.core.dialog import Dialog
 from causerie.core.errors import UserError, excerpt
@@ -98,6 +99,10 @@ class Agent(ABC):
         """What the agent is given of this dialog, for people to read."""
         turns = (f"{'said' if turn.own else 'heard'}: {turn.text!r}" for turn in dialog.turns)
         return "\n".join([f"pinned: {dialog.pinned!r}", *turns])
+
+    def lexicon(self) -> Lexicon | None:
+        """None if it has no vectors for words."""
+        return None
 
     def prepare_for_chat(self) -> None:  # noqa: B027
         """From now on it will mostly answer one dialog at a time."""

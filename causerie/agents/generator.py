@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from causerie.agents.generator_options import GeneratorOptions
+from causerie.agents.lexicon import Lexicon
 from causerie.agents.next_utterance import NextUtteranceHead, choose_distractors, mark_choices
 from causerie.agents.reading import Reader, Reading
 from causerie.agents.trainable import Loss, TrainableAgent
@@ -114,6 +115,9 @@ class GeneratorAgent(TrainableAgent):
         tokens = [*example.context.tolist(), *self.reader.after_context]
         cut = f"; {example.context_tokens_cut} were cut" if example.context_tokens_cut else ""
         return f"{spell(tokens, self.tokenizer)}\n({len(tokens)} tokens{cut})"
+
+    def lexicon(self) -> Lexicon:
+        return Lexicon.of_tokens(self.tokenizer, self.network.token_table, self._states_after)
 
     def prepare_for_chat(self) -> None:
         lay_out_for_one_row(self.network.head.weight)
@@ -234,6 +238,13 @@ class GeneratorAgent(TrainableAgent):
     def _encode(self, examples: Sequence[Example], *, live: bool) -> Any:
         return self.reader.encode(examples, live=live)
 
+    def _states_after(self, texts: Sequence[str]) -> Tensor:
+        """In which it begins a reply to each. Unlike an encoder's, every network has these."""
+        self.network.eval()
+        examples = self._examples(Batch.of([Dialog().hear(text) for text in texts], seed=0))
+        ends = self.reader.pack([np.array([self.network.end])] * len(texts))
+        return self.network.decode(self._encode(examples, live=False), ends)
+
     def _encode_silence(self) -> Any:
         return self._encode(self._examples(Batch.of([Dialog().hear(SILENCE)], seed=0)), live=False)
 
@@ -263,15 +274,17 @@ class GeneratorAgent(TrainableAgent):
 
     def _score_reading(self, reading: Reading, labels: Packed) -> Scores:
         tokens = self.network.head.cross_entropy(reading.states, self._targets(labels))
+        return Scores(reading, tokens, self._token_columns(tokens, labels))
+
+    def _token_columns(self, tokens: TokenLosses, labels: Packed) -> dict[str, Column]:
         row_losses, row_hits = labels.sum_rows(tokens.losses), labels.sum_rows(tokens.correct.float())
         has_label = labels.lengths.clamp(max=1)
-        columns = {
+        return {
             "loss": Column(row_losses, labels.lengths),
             "ppl": Column(row_losses, labels.lengths, Perplexity),
             "token_acc": Column(row_hits, labels.lengths),
             "token_em": Column((row_hits == labels.mask.sum(1)) & labels.mask[:, 0], has_label),
         }
-        return Scores(reading, tokens, columns)
 
     def _replies(
         self,

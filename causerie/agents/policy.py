@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from causerie.agents.agent import Use
+from causerie.agents.lexicon import Lexicon
+from causerie.agents.missions import lexicon_of
 from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.core.batch import Batch, Column, Replies
 from causerie.core.errors import UserError
@@ -21,6 +23,7 @@ from causerie.data.corpus import Corpus
 from causerie.data.ragged import Ragged, offsets_of
 from causerie.models.policy.adaptation import Adapted, Adapter, LearnedLoss
 from causerie.models.policy.distributions import Distribution, joined
+from causerie.models.policy.film import FilmBody
 from causerie.models.policy.frames import Frames, Timeline
 from causerie.models.policy.network import PolicyNetwork
 from causerie.models.policy.options import AdaptationOptions, PolicyShape, VectorShape
@@ -185,6 +188,10 @@ class PolicyAgent(TrainableAgent):
         else:
             columns = {"entropy": Column(policy.entropy(), np.ones(len(batch)))}
         return Replies(self.id, fields, columns, memories=[memories[row] for row in range(len(batch))])
+
+    def lexicon(self) -> Lexicon | None:
+        body = self.network.policy.body
+        return lexicon_of(body.sight) if isinstance(body, FilmBody) else None
 
     def state_dict(self) -> State:
         return {"spaces": vars(self.spaces), "network": self.network.state_dict()}

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from causerie.agents.agent import Use
 from causerie.agents.candidates import Candidates, commonest_replies, read_fixed_candidates
+from causerie.agents.lexicon import Lexicon
 from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.agents.vector_cache import VectorCache
 from causerie.core.batch import Batch, Column, Replies
@@ -234,6 +235,10 @@ class RankerAgent(TrainableAgent):
     def _vocabulary(self) -> Candidates:
         numbers = range(len(RESERVED), len(self.tokenizer.text_tokens))
         return Candidates(filter(None, (self.tokenizer.decode([number]).strip() for number in numbers)))
+
+    def lexicon(self) -> Lexicon:
+        table = self.network.eval().context_encoder.embeddings.weight
+        return Lexicon.of_tokens(self.tokenizer, table, self._encode)
 
     def _encode(self, texts: Sequence[str]) -> Tensor:
         with self.placement.autocast():

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from causerie.agents.agent import Use
+from causerie.agents.lexicon import Lexicon
 from causerie.agents.sentence_reader import PERSONA, UTTERANCE, DictionaryReader, PretrainedReader, SentenceReader
 from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.agents.vector_cache import VectorCache
@@ -143,6 +144,9 @@ class ReceiverAgent(TrainableAgent):
     def relevance(self, utterance_vectors: Tensor, persona_vectors: Tensor) -> Tensor:
         """(utterances, sentences)"""
         return self.network.relevance(utterance_vectors, persona_vectors)
+
+    def lexicon(self) -> Lexicon:
+        return self._reader.lexicon(self.utterance_vectors)
 
     def packing(self, corpus: Corpus, training: bool) -> Packing:
         _require_personas(corpus)

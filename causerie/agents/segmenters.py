@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from causerie.agents.agent import Use
+from causerie.agents.lexicon import Lexicon
+from causerie.agents.missions import lexicon_of
 from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.core.batch import Batch, Column, LiveDialogs, Replies
 from causerie.core.errors import UserError
@@ -138,6 +140,20 @@ class SegmenterAgent(TrainableAgent):
             hits[is_step] = (parse.outputs.argmax(2) == steps.actions.argmax(2))[steps.is_step].tolist()
             columns["action_accuracy"] = Column(hits, is_step.astype(int))
         return Replies(self.id, fields, columns)
+
+    def lexicon(self) -> Lexicon | None:
+        observer, inventory = self.network.observer, self.inventory
+        if inventory.spaces:
+            return lexicon_of(observer.sight) if observer.sight else None
+
+        def spell(word: str) -> list[int]:
+            numbers = inventory.word_numbers(word)
+            return [] if len(inventory.words) in numbers else numbers
+
+        def states(texts: Sequence[str]) -> Tensor:
+            return observer(observer.features([Message(text=text) for text in texts]))
+
+        return Lexicon(filter(str.isalpha, inventory.words), spell, observer.embed.weight.T, states)
 
     def state_dict(self) -> State:
         return {"inventory": self.inventory.state_dict(), "network": self.network.state_dict()}

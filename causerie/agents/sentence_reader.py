@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
+from causerie.agents.lexicon import Lexicon, States
 from causerie.core.errors import UserError
 from causerie.core.notices import say_once
 from causerie.core.reserved import START
@@ -37,6 +38,9 @@ class SentenceReader(ABC):
     def state_dict(self) -> State:
         """All that a model file needs besides the weights."""
 
+    @abstractmethod
+    def lexicon(self, states: States) -> Lexicon: ...
+
     def load_weights(self, network: nn.Module, weights: State, own_state: State) -> None:
         network.load_state_dict(weights)
 
@@ -57,6 +61,9 @@ class DictionaryReader(SentenceReader):
 
     def state_dict(self) -> State:
         return self._tokenizer.state_dict()
+
+    def lexicon(self, states: States) -> Lexicon:
+        return Lexicon.of_tokens(self._tokenizer, self.encoder.get_parameter("embeddings.weight"), states)
 
     def load_weights(self, network: nn.Module, weights: State, own_state: State) -> None:
         network.load_state_dict(with_new_tokens(weights, network.state_dict(), self._tokenizer, own_state))
@@ -88,6 +95,10 @@ class PretrainedReader(SentenceReader):
 
     def state_dict(self) -> State:
         return dict(self._files)
+
+    def lexicon(self, states: States) -> Lexicon:
+        assert isinstance(self.encoder, PretrainedEncoder)
+        return Lexicon.of_pretrained(self._tokenizer, self.encoder.body.get_input_embeddings().weight, states)
 
 
 def _within(limit: int, positions: int) -> int:

@@ -26,6 +26,8 @@ class Loss(NamedTuple):
     """A further term, summed over the batch, that is averaged over examples and not over targets."""
     side_inputs: Any = None
     """What the agent's side objectives need to know of this batch, detached."""
+    then: "Callable[[], Loss] | None" = None
+    """The loss of the next stage, for after the update on this one. The last stage's replies count for all."""
 
     def share_of_mean(self, targets: int, examples: int) -> Tensor:
         """What this adds to the mean loss of an update with so many targets and examples in all."""
@@ -68,6 +70,10 @@ class TrainableAgent(BatchAgent):
     def count_targets(self, batch: Batch) -> int:
         """The `targets` that `loss` will give, known beforehand so that split batches are weighted exactly."""
         return len(batch)
+
+    def count_later_targets(self, batch: Batch) -> Sequence[int]:
+        """Likewise for each further stage, where a batch is learnt in several updates, as under truncated BPTT."""
+        return ()
 
     def begin_training(self, corpora: Sequence[Corpus]) -> None:
         """Called with the training data before a run's first update, and again when it resumes."""

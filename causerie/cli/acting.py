@@ -11,6 +11,7 @@ from causerie.core.message import Message
 from causerie.core.options import Options
 from causerie.runtime.options import START_AT_ZERO
 from causerie.runtime.ranks import current_ranks
+from causerie.teachers.captions import CaptionTeacher
 from causerie.teachers.catalogue import TaskSpec, parse_tasks
 from causerie.teachers.environments.blueprint import EnvironmentOptions
 from causerie.teachers.environments.demonstrations import (
@@ -48,7 +49,9 @@ class Acting:
 
     @property
     def default_model(self) -> str | None:
-        return "policy" if self.learns_from_rewards or self._demonstrated else None
+        if self.learns_from_rewards or self._demonstrated:
+            return "policy"
+        return "image_seq2seq" if any(spec.teacher_class is CaptionTeacher for spec in self._specs) else None
 
     def groups(self) -> list[Options]:
         return [EnvironmentOptions()] if self._returns_to_its_environment else []
@@ -68,7 +71,12 @@ class Acting:
     def check(self) -> None:
         command, options = self._command, self._command.options
         self._refuse_change_on_resume()
-        if self.default_model and "bptt_length" in command.settings.given and not self._on_grid:
+        if (
+            self.default_model == "policy"
+            and self._clones
+            and "bptt_length" in command.settings.given
+            and not self._on_grid
+        ):
             command.refuse_idle(command.agent_class.options, "for vectors, whose policy has no memory.", "bptt_length")
         if not self.learns_from_rewards:
             if "algorithm" in command.settings.given:

@@ -47,7 +47,7 @@ _PARLAI_ONLY = {
     ),
     "use --seed.": "teacher_seed",
     "data is kept under --datapath.": "download_path",
-    "no built-in model reads images.": "image_mode image_size image_cropsize",
+    "--model image_seq2seq sees pictures as its --vision-model does.": "image_mode image_size image_cropsize",
     "to chat, run causerie interactive; it needs no such flag.": (
         "interactive_mode i interactive_task it display_prettify local_human_candidates_file fixedCands"
     ),

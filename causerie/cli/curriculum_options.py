@@ -95,6 +95,8 @@ def _refuse_unfit_runs(command: "TrainModel") -> None:
 
     if not issubclass(command.agent_class, TrainableAgent):
         raise UserError(f"--curriculum needs a model that learns by gradients, and {command.model_name} does not.")
+    if issubclass(command.agent_class, GeneratorAgent) and command.settings.values.get("bptt_length"):
+        raise UserError("--curriculum judges a batch by one update, and --bptt-length makes several. Drop one of them.")
     if Datatype.parse(command.options.datatype).ordered:
         raise UserError(f"--curriculum sets the order, so --datatype {command.options.datatype} cannot. Drop one.")
     if command.options.curriculum.policy_name == "actor-critic" and not issubclass(command.agent_class, GeneratorAgent):

@@ -33,6 +33,7 @@ COMMANDS = {
     "build_dict": Listing("BuildDict", (), "Build a dictionary from a task."),
     "score_difficulty": Listing("ScoreDifficulty", (), "Score a task's examples from easy to hard."),
     "plot": Listing("Plot", (), "Draw the learning curves of one run or several."),
+    "probe_embeddings": Listing("ProbeEmbeddings", (), "Show how a model places words: neighbours, a plot, classes."),
     "convert_data": Listing("ConvertData", (), "Write a task's examples in another format."),
 }
 

@@ -63,5 +63,7 @@ def check_selfplay(command: "TrainModel") -> None:
     if not options.selfplay.supervised_share:
         for group in (options.optimizer, command.agent_class.options):
             command.refuse_idle(group, "with --supervised-share 0, since it bears on real dialogs alone.", *_SUPERVISED)
+    if command.settings.values.get("bptt_length"):
+        raise UserError("--bptt-length cuts replies, and self-play rewards whole ones. Drop it.")
     if command.settings.values["use_reply"] == "model":
         raise UserError("--use-reply model does nothing in self-play, where a seat's turns are its own. Drop it.")

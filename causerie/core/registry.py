@@ -117,6 +117,7 @@ AGENTS = Registry(
         "transformer/decoder": "causerie.agents.decoder:DecoderAgent",
         "seq2seq": "causerie.agents.seq2seq:Seq2seqAgent",
         "transformer/generator": "causerie.agents.transformer:TransformerGeneratorAgent",
+        "image_seq2seq": "causerie.agents.image_seq2seq:ImageSeq2seqAgent",
         "hred": "causerie.agents.hred:HredAgent",
         "cvae": "causerie.agents.cvae:CvaeAgent",
         "dialogwae": "causerie.agents.dialogwae:DialogWaeAgent",

@@ -52,6 +52,8 @@ class Example:
     """For an agent that draws something of its own for each example."""
     distractor: np.ndarray | None = None
     """A wrong reply, for the next-utterance head to tell from the label."""
+    image: np.ndarray | None = None
+    """Its features, for an agent that sees."""
 
 
 class Vectorizer:

@@ -51,6 +51,11 @@ class GeneratorNetwork(nn.Module, ABC, Generic[Memory]):
     @abstractmethod
     def head(self) -> Head: ...
 
+    @property
+    def token_table(self) -> Tensor:
+        """The vectors by which it reads tokens. Most networks write by the same ones."""
+        return self.head.weight
+
     @abstractmethod
     def encode(self, contexts: Packed) -> Memory: ...
 

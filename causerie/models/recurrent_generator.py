@@ -92,6 +92,10 @@ class RecurrentGenerator(GeneratorNetwork[RecurrentMemory]):
     def head(self) -> Head:
         return Head(self.output_weight, self.output_bias, banned=PAD)
 
+    @property
+    def token_table(self) -> Tensor:
+        return self.encoder_embeddings.weight
+
     @abstractmethod
     def read(self, contexts: Packed) -> RecurrentMemory:
         """What the encoder makes of the contexts, before any latent variable joins it."""

@@ -162,6 +162,10 @@ class Transformer(GeneratorNetwork[EncodedContext]):
         self.decoder = Stack(shape, shape.decoder_layers or shape.layers, is_decoder=True)
 
     @property
+    def token_table(self) -> Tensor:
+        return self.embeddings.weight
+
+    @property
     def head(self) -> Head:
         return Head(self.embeddings.weight, None, banned=START)
 

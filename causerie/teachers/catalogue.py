@@ -9,6 +9,7 @@ from causerie.core.errors import MissingSplit, UserError
 from causerie.core.notices import say_once
 from causerie.core.registry import TEACHERS
 from causerie.core.settings import Settings
+from causerie.teachers.captions import CaptionTeacher, captions_at
 from causerie.teachers.dialog import DialogTeacher
 from causerie.teachers.environments.demonstrations import DemonstrationTeacher, opening_of_demonstrations
 from causerie.teachers.files import FileTeacher
@@ -111,7 +112,13 @@ def _parse_file_task(text: str) -> TaskSpec | None:
             break
         key, _, value = last.partition("=")
         path, overrides = before, {key: value, **overrides}
-    return TaskSpec(text, DemonstrationTeacher if opening_of_demonstrations(path) else FileTeacher, (path,), overrides)
+    return TaskSpec(text, _teacher_of_files(path), (path,), overrides)
+
+
+def _teacher_of_files(path: str) -> type[FileTeacher]:
+    if opening_of_demonstrations(path):
+        return DemonstrationTeacher
+    return CaptionTeacher if captions_at(path) else FileTeacher
 
 
 def _teachers_of(spec: TaskSpec, settings: Settings, template: Task) -> list[DialogTeacher]:

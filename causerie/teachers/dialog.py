@@ -1,13 +1,14 @@
 """The teacher to subclass: say what the examples are, and it does the rest."""
 
 import inspect
+import os
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from causerie.core.errors import MissingSplit, UserError, excerpt
 from causerie.core.fingerprint import file_fingerprint
@@ -34,6 +35,8 @@ class DialogTeacher(Teacher):
     """
 
     options: Any = NoOptions()
+    is_cached: ClassVar[bool] = True
+    """False where the examples depend on more than `source_files`, such as on where images are found."""
     is_read_whole = False
     """Whether its corpus, once loaded, turned out to be all of a file and not one of the task's splits."""
 
@@ -89,14 +92,14 @@ class DialogTeacher(Teacher):
     def load_corpus(self, split: str) -> Corpus:
         files = self.source_files(split)
         # Other people's code may change between runs without our knowing, so it always runs.
-        if not files or not type(self).__module__.startswith("causerie."):
+        if not (files and self.is_cached) or not type(self).__module__.startswith("causerie."):
             return self._read(split)
 
         def read() -> Arrays:
             with recording_notices() as notices:
                 return {**self._read(split).arrays, "notices": to_array(notices)}
 
-        contents = [(str(path), file_fingerprint(path)) for path in files]
+        contents = [(os.path.abspath(path), file_fingerprint(path)) for path in files]
         # A source checkout changes a teacher without changing the version.
         code = file_fingerprint(inspect.getfile(type(self)))
         key = [type(self).__name__, code, self.task.variant, dump(self.options), split, contents]

@@ -11,11 +11,12 @@ from causerie.core.errors import MissingSplit, UserError, did_you_mean
 from causerie.core.notices import say_once
 from causerie.core.options import RunOptions, option
 from causerie.data.corpus import Corpus
+from causerie.data.formats.captions import names_a_picture
 from causerie.data.formats.conversations import read_conversations
 from causerie.data.formats.detection import read_dialog_file
 from causerie.data.formats.json_records import read_json_records
 from causerie.data.formats.options import ReadingOptions
-from causerie.data.formats.reading import Reading, Section
+from causerie.data.formats.reading import Example, Reading, Section
 from causerie.data.formats.text import find_encoding
 from causerie.teachers.own_data import WHOLE, OwnDataTeacher, SplitOptions
 from causerie.teachers.split_files import files_in, files_with_prefix, siblings_of
@@ -80,7 +81,9 @@ class FileTeacher(OwnDataTeacher):
         return [self._path if split == WHOLE else self._files[split]]
 
     def sections(self, source: str) -> Iterable[Section]:
-        return self.read_file(self.source_files(source)[0])
+        path = self.source_files(source)[0]
+        folder = path.absolute().parent
+        return ((split, _with_images_in(folder, examples)) for split, examples in self.read_file(path))
 
     def read_file(self, path: Path) -> Iterable[Section]:
         return read_dialog_file(path, self.options.reading)
@@ -123,6 +126,13 @@ class FileTeacher(OwnDataTeacher):
         hint = did_you_mean(tried[0], map(str, path.parent.glob("*") if os.path.isdir(path.parent) else ()))
         error = MissingSplit if self.prefix_only else UserError
         raise error(f"{self.path_flag}: there is no file {' or '.join(tried)}.{hint}")
+
+
+def _with_images_in(folder: Path, examples: Iterable[Example]) -> Iterator[Example]:
+    """A file names its images from where it lies, wherever the command is run."""
+    for example in examples:
+        is_named = "image" in example and names_a_picture(example["image"])
+        yield example | {"image": str(folder / os.path.expanduser(example["image"]))} if is_named else example
 
 
 class FromFileTeacher(FileTeacher):

@@ -76,8 +76,10 @@ def format_exchange(
     lines = [paint(f"[pinned] {shorten(message['pinned'])}", "aside")] if "pinned" in message else []
     if "sketch" in message and (reply is None or reply.get("segment") == 0):
         lines.append(paint(f"[sketch] {_format_value(message['sketch'])}", "aside"))
+    if isinstance(message.get("image"), str):
+        lines.append(paint(f"[image] {message['image']}", "aside"))
     shows_numbers = _shows_numbers(message)
-    if message.text or not shows_numbers:
+    if message.text or not (shows_numbers or "image" in message):
         lines.append(shorten(message.text))
     if shows_numbers:
         if message.reward:

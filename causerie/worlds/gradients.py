@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from causerie.agents.trainable import TrainableAgent
+from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.core.batch import Batch, Replies
 from causerie.runtime.ranks import current_ranks
 
@@ -21,6 +21,7 @@ class Lesson(NamedTuple):
     """A rank with too few examples repeats one, at no weight, so as to take part in every exchange."""
     replies: Replies
     side_inputs: Any
+    then: Callable[[], Loss] | None
 
 
 def learn_from(
@@ -41,10 +42,24 @@ def learn_from(
         loss = agent.loss(piece)
         # Dividing by the whole batch's count makes the update the same however the batch is split.
         targets = targets or (loss.targets if piece is batch else agent.count_targets(batch))
-        share = loss.share_of_mean(targets, len(batch))
-        return share if is_own else 0 * share, Lesson(piece, is_own, loss.replies, loss.side_inputs)
+        return _share_and_lesson(loss, piece, is_own, targets, len(batch))
 
     return accumulate(split, loss_of)
+
+
+def learn_on(lessons: Sequence[Lesson], targets: int, examples: int, accumulate: Accumulate) -> list[Lesson]:
+    """The next stage of the same pieces. The whole batch has so many targets in it, and so many examples."""
+
+    def loss_of(lesson: Lesson) -> tuple[Tensor, Lesson]:
+        assert lesson.then is not None
+        return _share_and_lesson(lesson.then(), lesson.piece, lesson.is_own, targets, examples)
+
+    return accumulate(lambda fineness: lessons, loss_of)
+
+
+def _share_and_lesson(loss: Loss, piece: Batch, is_own: bool, targets: int, examples: int) -> tuple[Tensor, Lesson]:
+    share = loss.share_of_mean(targets, examples)
+    return share if is_own else 0 * share, Lesson(piece, is_own, loss.replies, loss.side_inputs, loss.then)
 
 
 def answers_in(lessons: Sequence[Lesson]) -> list[tuple[Batch, Replies]]:

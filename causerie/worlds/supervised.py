@@ -11,12 +11,12 @@ from causerie.core.stateful import Stateful
 from causerie.runtime.updater import Diverged, Updater
 from causerie.teachers.teacher import Teacher
 from causerie.worlds.exchange import ExchangeWorld
-from causerie.worlds.gradients import Lesson, answers_in, learn_from
+from causerie.worlds.gradients import Lesson, answers_in, learn_from, learn_on
 from causerie.worlds.world import Progress
 
 
 class SupervisedWorld(ExchangeWorld):
-    """One parley is one update, so a checkpoint never falls between the parts of an accumulated gradient."""
+    """One parley is all that is learnt from one batch, so a checkpoint never falls between the parts of a gradient."""
 
     agent: TrainableAgent
 
@@ -36,11 +36,17 @@ class SupervisedWorld(ExchangeWorld):
             assert batch is not None, "a training teacher never runs out"
             hands = self._marking.deal(batch)
             lessons = learn_from(self.agent, batch, hands, self._parts_of_batch, self._updater.accumulate)
+            later_targets = self.agent.count_later_targets(batch)
+            for targets in later_targets:
+                self._updater.step(self.share_done)
+                self._throughput.count_update()
+                lessons = learn_on(lessons, targets, len(batch), self._updater.accumulate)
             self._marking.hand_in(batch, answers_in(lessons))
             self._updater.step(self.share_done)
             self._step_sides(lessons, len(batch))
             self._throughput.count_update()
-        return Progress(examples=len(batch), batches=min(self._parts_of_batch, len(batch.groups)), updates=1)
+        batches = min(self._parts_of_batch, len(batch.groups))
+        return Progress(examples=len(batch), batches=batches, updates=1 + len(later_targets))
 
     def report(self) -> Report:
         report = super().report() | self._updater.report()

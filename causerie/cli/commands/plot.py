@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 _ENDINGS = (".png", ".svg", ".pdf")
 
 
+def require_picture_name(name: str | None, flag: str) -> None:
+    if name is not None and Path(name).suffix.lower() not in _ENDINGS:
+        raise UserError(f"{flag} {name} must end in .png, .svg or .pdf, which chooses the format.")
+
+
 class PlotOptions(RunOptions):
     """Plotting"""
 
@@ -35,8 +40,7 @@ class PlotOptions(RunOptions):
     general: GeneralOptions = GeneralOptions()
 
     def check(self) -> None:
-        if self.outfile is not None and Path(self.outfile).suffix.lower() not in _ENDINGS:
-            raise UserError(f"--outfile {self.outfile} must end in .png, .svg or .pdf, which chooses the format.")
+        require_picture_name(self.outfile, "--outfile")
 
 
 class Plot(Command):

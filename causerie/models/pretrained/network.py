@@ -31,6 +31,10 @@ class PretrainedNetwork(GeneratorNetwork[Memory]):
         layer, added = self.model.get_output_embeddings(), getattr(self.model, "final_logits_bias", None)
         return Head(layer.weight, layer.bias if added is None else added[0], banned=None)
 
+    @property
+    def token_table(self) -> Tensor:
+        return self.model.get_input_embeddings().weight
+
     def repeated_layers(self) -> Sequence[nn.Module]:
         return transformer_layers(self.model)
 

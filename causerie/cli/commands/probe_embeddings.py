@@ -1,0 +1,165 @@
+"""`causerie probe_embeddings`"""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from causerie.agents.lexicon import Lexicon
+from causerie.cli.command import GeneralOptions
+from causerie.cli.commands.plot import require_picture_name
+from causerie.cli.create import companion
+from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.cli.probing.words import read_words, require_enough
+from causerie.core.errors import UserError, excerpt
+from causerie.core.extras import import_extra
+from causerie.core.options import RunOptions, all_flags, option
+from causerie.runtime.files import prepare_output, write_json
+from causerie.runtime.options import DeviceOptions
+from causerie.scoring.probe import class_score, cosines, project
+
+log = logging.getLogger(__name__)
+
+_WORDS_BY_DEFAULT = 40
+
+
+class ProbeOptions(RunOptions):
+    """Probing"""
+
+    words: str | None = option(
+        None,
+        help='Words, as "red, ball", or classes, as "colours: red, blue; things: ball, box", or a file of them. '
+        f"Default: the model's {_WORDS_BY_DEFAULT} commonest.",
+    )
+    templates: str | None = option(
+        None,
+        "--templates",
+        "--template",
+        help='Take states after sentences, as "go to the {}|pick up a {}", in place of word vectors.',
+    )
+    neighbours: int = option(5, minimum=1, help="How many to give for each word.")
+    common_words: int = option(2000, minimum=0, help="So many of the model's own words can be neighbours too.")
+    versus: str | None = option(None, help="A second model: its file, or a pretrained one's name or folder.")
+    permutations: int = option(9999, minimum=1, maximum=10**6, help="Shuffles of the classes, for the p-value.")
+    seed: int = option(0, minimum=0, help="Seed of those.")
+    report_filename: str | None = option(None, "-rf", help="Write the coordinates and all the figures here, as JSON.")
+    plot: str | None = option(None, help="Draw the projection into this .png, .svg or .pdf file.")
+    model: ModelOptions = ModelOptions()
+    general: GeneralOptions = GeneralOptions()
+
+    @property
+    def sentences(self) -> list[str]:
+        return self.templates.split("|") if self.templates else []
+
+    def check(self) -> None:
+        require_picture_name(self.plot, "--plot")
+        if faulty := [template for template in self.sentences if "{}" not in template]:
+            raise UserError(f"--templates: {excerpt(faulty[0])} has no {{}} for the word to go in. Add one.")
+
+
+class ProbeEmbeddings(ModelCommand):
+    """`ProbeEmbeddings.main(...)` returns what `--report-filename` would hold: the findings, by model."""
+
+    options: ProbeOptions = ProbeOptions()
+
+    def run(self) -> dict[str, dict[str, Any]]:
+        options = self.options
+        used = {flag.key for flag in all_flags(DeviceOptions())} | {"hf_model", "trust_remote_code"}
+        if idle := {flag.key for flag in all_flags(self.agent_class.options)} - used:
+            self.refuse_idle(self.agent_class.options, "in a probe. Drop it.", *idle)
+        classes = read_words(options.words) if options.words else {}
+        if not any(classes.values()):
+            self.refuse_idle(ProbeOptions(), "without classes among the --words. Drop it.", "permutations", "seed")
+        report_path, plot_path = self._output_paths()
+        lexicons = self._lexicons()
+        words, others = _known_words(lexicons, list(classes), options.common_words)
+        require_enough(words, [classes.get(word) for word in words])
+        probes = {name: self._probe(lexicon, words, others, classes) for name, lexicon in lexicons.items()}
+        for name, probe in probes.items():
+            print(_describe(name, probe))
+        if report_path:
+            write_json(report_path, probes)
+        if plot_path:
+            from causerie.cli.plotting.drawing import save
+            from causerie.cli.probing.drawing import draw
+
+            save(draw(probes), plot_path)
+            print(f"Wrote {plot_path}.")
+        return probes
+
+    def _output_paths(self) -> tuple[Path | None, Path | None]:
+        report, plot = self.options.report_filename, self.options.plot
+        self.protect_inputs("report_filename", "plot")
+        if plot:
+            import_extra("matplotlib", extra="plot", needed_by="Plots")
+        return prepare_output(report, "--report-filename") if report else None, prepare_output(
+            plot, "--plot"
+        ) if plot else None
+
+    def _lexicons(self) -> dict[str, Lexicon]:
+        from causerie.cli.probing.vectors import pretrained_lexicon
+
+        lexicons, versus = {self.title: _lexicon_of(self)}, self.options.versus
+        if versus:
+            name = f"{versus} (--versus)" if versus in lexicons else versus
+            is_ours = os.path.isfile(versus)
+            lexicons[name] = (
+                _lexicon_of(companion(self, versus, "--versus")) if is_ours else pretrained_lexicon(versus, "--versus ")
+            )
+        return lexicons
+
+    def _probe(
+        self, lexicon: Lexicon, words: Sequence[str], others: Sequence[str], classes: Mapping[str, str | None]
+    ) -> dict[str, Any]:
+        from causerie.cli.probing.vectors import vectors_of
+
+        options, pool = self.options, [*words, *others]
+        vectors = vectors_of(lexicon, pool, options.sentences)
+        projection, similarities = project(vectors[: len(words)]), cosines(vectors, len(words))
+        found = {}
+        for word, point, row in zip(words, projection.coordinates.tolist(), similarities, strict=True):
+            nearest = (-row).argsort(kind="stable")[: min(options.neighbours, len(pool) - 1)]
+            found[word] = {"coordinates": point, "neighbours": {pool[other]: float(row[other]) for other in nearest}}
+            found[word] |= {"class": classes[word]} if classes.get(word) else {}
+        probe: dict[str, Any] = {"words": found, "explained_variance": projection.explained_variance}
+        if any(classes.values()):
+            labels = [str(classes[word]) for word in words]
+            score = class_score(cosines(vectors[: len(words)], len(words)), labels, options.permutations, options.seed)
+            probe |= {"class_accuracy": score.accuracy, "chance": score.chance, "p_value": score.p_value}
+        return probe
+
+
+def _lexicon_of(loader: ModelCommand) -> Lexicon:
+    if (lexicon := loader.load_agent().lexicon()) is None:
+        raise UserError(f"{loader.title} reads no words, so it has no vectors for them. Probe another model.")
+    return lexicon
+
+
+def _known_words(lexicons: Mapping[str, Lexicon], asked: list[str], most_others: int) -> tuple[list[str], list[str]]:
+    """Those to probe, and further neighbours. Every model gets the same, or their figures would not compare."""
+    for name, lexicon in lexicons.items():
+        if unknown := [word for word in asked if not lexicon.spell(word)]:
+            log.warning("Leaving out the words that %s does not know: %s.", name, ", ".join(unknown))
+
+    def is_known(word: str) -> bool:
+        return all(lexicon.spell(word) for lexicon in lexicons.values())
+
+    common = filter(is_known, next(iter(lexicons.values())).words)
+    words = list(filter(is_known, asked) if asked else islice(common, _WORDS_BY_DEFAULT))
+    return words, [word for word in islice(common, most_others) if word not in words]
+
+
+def _describe(name: str, probe: Mapping[str, Any]) -> str:
+    width = max(map(len, probe["words"]))
+    lines = [f"{name}: the two axes hold {sum(probe['explained_variance']):.0%} of the variance."]
+    for word, found in probe["words"].items():
+        x, y = found["coordinates"]
+        nearest = ", ".join(f"{other} {cosine:.2f}" for other, cosine in found["neighbours"].items())
+        lines.append(f"  {word:{width}}  {x:7.3f} {y:7.3f}  {nearest}")
+    if "class_accuracy" in probe:
+        lines.append(
+            "  Class accuracy {class_accuracy:.3f}, by chance {chance:.3f}; p = {p_value:.2g}.".format(**probe)
+        )
+    return "\n".join(lines)
