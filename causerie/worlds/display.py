@@ -50,6 +50,8 @@ class ExchangePrinter:
     def show(self, task: str, message: Message, reply: Message | None = None) -> None:
         if task != self._open_task:
             print(paint(f"- - - NEW EPISODE: {task} - - -", "heading"))
+        elif "sketch" in message:
+            message = message.replace(sketch=None)
         self._open_task = None if message.episode_done else task
         self._seen_fields.update(message, reply or ())
         options, fields = self._options, list(self._options.fields)
@@ -74,7 +76,7 @@ def format_exchange(
         return text if hidden <= 0 else f"{text[:max_characters]}... ({hidden} more characters)"
 
     lines = [paint(f"[pinned] {shorten(message['pinned'])}", "aside")] if "pinned" in message else []
-    if "sketch" in message and (reply is None or reply.get("segment") == 0):
+    if "sketch" in message:
         lines.append(paint(f"[sketch] {_format_value(message['sketch'])}", "aside"))
     if isinstance(message.get("image"), str):
         lines.append(paint(f"[image] {message['image']}", "aside"))

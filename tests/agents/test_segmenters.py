@@ -49,7 +49,7 @@ def test_taco_finds_the_topics_of_a_users_chats_and_in_longer_sketches_than_it_w
 
 
 def test_taco_finds_segments_by_real_valued_actions():
-    _, test = TrainModel.main(task="tests.support.segments:Walks", model="taco", max_train_steps=120, hiddensize=8)
+    _, test = TrainModel.main(task="tests.support.segments:Walks", model="taco", tstep=100, hs=8, lr=0.03)
     assert test["boundary_f1@0"] > 0.9 > test["equal_boundary_f1@0"]
 
 

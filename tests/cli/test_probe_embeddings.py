@@ -77,7 +77,7 @@ def test_any_model_that_reads_words_can_be_probed(model, tiny_task, pretrained, 
 def test_a_pretrained_model_spells_each_word_with_its_own_tokenizer(planted, pretrained):
     folder, words = str(pretrained("bert")), ["cat", "catfish"]
     tokenizer, table = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder).get_input_embeddings()
-    pieces = [tokenizer.encode(word, add_special_tokens=False) for word in words]
+    pieces = [tokenizer.encode(f" {word}", add_special_tokens=False) for word in words]
     assert len(pieces[1]) > 1
     expected = torch.stack([table.weight[own].mean(0) for own in pieces]).tolist()
     assert vectors_of(pretrained_lexicon(folder, ""), words, []).tolist() == expected

@@ -104,7 +104,7 @@ def test_compiles_boundary_is_a_segments_first_step_and_its_prior_covers_no_padd
     network, episodes = network_for("compile", tasks["real"], prior_rate=2)
     steps = network.read(episodes)
     first, parse = network.segments(steps)[0], network(steps)
-    assert parse.segments.argmax(1).equal(first.boundary.argmax(1))
+    assert (parse.segments == 0).sum(1).equal(first.boundary.argmax(1))
     for scores, length, ours in zip(
         first.boundary_scores, steps.lengths, network._boundary_divergence(first, steps), strict=True
     ):
