@@ -119,7 +119,8 @@ class SegmenterAgent(TrainableAgent):
         """The number of each step's segment. The steps are the messages that have labels."""
         steps = Episode.of([Message(message).without_truth() for message in episode])
         self._check_episode(steps, "This episode")
-        return self._parse([steps])[1].segments[0].tolist() if steps.steps else []
+        segments = self._parse([steps])[1].segments if steps.steps else None
+        return [] if segments is None else segments[0].tolist()
 
     def batch_act(self, batch: Batch) -> Replies:
         """Stored episodes are segmented. In a live one, it acts."""

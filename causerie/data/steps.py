@@ -132,7 +132,7 @@ class Inventory:
             if self.spaces and self.has_real_actions:
                 action[:] = self.spaces.read({"text": label})
             elif self.spaces:
-                action[self.spaces.read({"text": label})] = 1
+                action[np.array(self.spaces.read({"text": label}))] = 1
             elif self.classes:
                 action[self._class_numbers.get(label, len(self.classes))] = 1
             else:

@@ -71,7 +71,10 @@ class Observer(nn.Module):
         if spaces is None:
             return to_device(self._inventory.bags(messages), like.device).to(like)
         frames = Frames.of(messages, spaces, like.device)
-        return self.sight(frames) if self.sight else self.scaler(frames.observations.to(like))
+        if self.scaler:
+            return self.scaler(frames.observations.to(like))
+        assert self.sight is not None
+        return self.sight(frames)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.embed(features).relu() if self._inventory.spaces else self.embed(features)
