@@ -30,3 +30,4 @@ lint: setup
 
 docs: setup
 	$(BIN)/python -m causerie.cli.help > docs/flags.md
+	$(BIN)/python -m tests.support.surface

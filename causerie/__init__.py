@@ -1,6 +1,7 @@
 """Train, evaluate and talk to dialog models.
 
 Names are imported on first use, so `import causerie` is instant and does not load torch.
+These names and those of `causerie.compat` are public. Every other module is private, and may change.
 """
 
 import importlib
@@ -10,6 +11,7 @@ from causerie.core.version import VERSION
 
 if TYPE_CHECKING:
     from causerie.agents.agent import Agent, BatchAgent
+    from causerie.agents.trainable import Loss, TrainableAgent
     from causerie.cli.commands.build_dict import BuildDict
     from causerie.cli.commands.compare import Compare
     from causerie.cli.commands.convert_data import ConvertData
@@ -29,18 +31,23 @@ if TYPE_CHECKING:
     from causerie.cli.commands.train_model import TrainModel
     from causerie.cli.commands.verify_data import VerifyData
     from causerie.cli.create import create_agent, create_agent_from_model_file, create_teacher, open_chat
-    from causerie.core.batch import Batch, Replies
+    from causerie.core.batch import Batch, Column, Replies
     from causerie.core.dialog import Dialog
     from causerie.core.errors import MissingSplit, UserError
     from causerie.core.message import Message
     from causerie.core.options import Options, option
     from causerie.core.registry import register_agent, register_teacher
+    from causerie.runtime.options import DeviceOptions
     from causerie.teachers.dialog import DialogTeacher
+    from causerie.worlds.custom import TrainingWorld
+    from causerie.worlds.live_chat import LiveChat
+    from causerie.worlds.world import Progress
 
 __version__ = VERSION
 
 _HOMES = {
     "agents.agent": ("Agent", "BatchAgent"),
+    "agents.trainable": ("Loss", "TrainableAgent"),
     "cli.commands.build_dict": ("BuildDict",),
     "cli.commands.convert_data": ("ConvertData",),
     "cli.commands.display_data": ("DisplayData",),
@@ -60,13 +67,17 @@ _HOMES = {
     "cli.commands.train_model": ("TrainModel",),
     "cli.commands.verify_data": ("VerifyData",),
     "cli.create": ("create_agent", "create_agent_from_model_file", "create_teacher", "open_chat"),
-    "core.batch": ("Batch", "Replies"),
+    "core.batch": ("Batch", "Column", "Replies"),
     "core.dialog": ("Dialog",),
     "core.errors": ("MissingSplit", "UserError"),
     "core.message": ("Message",),
     "core.options": ("Options", "option"),
     "core.registry": ("register_agent", "register_teacher"),
+    "runtime.options": ("DeviceOptions",),
     "teachers.dialog": ("DialogTeacher",),
+    "worlds.custom": ("TrainingWorld",),
+    "worlds.live_chat": ("LiveChat",),
+    "worlds.world": ("Progress",),
 }
 
 __all__ = [
@@ -74,8 +85,10 @@ __all__ = [
     "Batch",
     "BatchAgent",
     "BuildDict",
+    "Column",
     "Compare",
     "ConvertData",
+    "DeviceOptions",
     "Dialog",
     "DialogTeacher",
     "DisplayData",
@@ -83,6 +96,8 @@ __all__ = [
     "EvalModel",
     "Export",
     "Interactive",
+    "LiveChat",
+    "Loss",
     "Message",
     "MissingSplit",
     "MultiprocessingEval",
@@ -90,12 +105,15 @@ __all__ = [
     "Options",
     "Plot",
     "ProbeEmbeddings",
+    "Progress",
     "Ratings",
     "Replies",
     "ScoreDifficulty",
     "SelfChat",
     "Serve",
     "TrainModel",
+    "TrainableAgent",
+    "TrainingWorld",
     "UserError",
     "VerifyData",
     "create_agent",

@@ -11,6 +11,7 @@ import causerie
 from causerie import Agent, BatchAgent, DialogTeacher, Message, Options, Replies, UserError, option
 from causerie.core.registry import AGENTS, TEACHERS
 from causerie.runtime.model_file import read_model
+from tests.support.runs import Killed, before_call, die, outcome, quick_options, trainstats
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TEACHER = "custom_teacher:CountingTeacher"
@@ -25,7 +26,7 @@ def forget(tmp_path, monkeypatch):
 
     def forget():
         sys.path[:] = path
-        for name in ("custom_agent", "custom_teacher"):
+        for name in ("custom_agent", "custom_teacher", "custom_model", "custom_world"):
             sys.modules.pop(name, None)
         for registry, before in entries:
             registry._entries = dict(before)
@@ -89,6 +90,41 @@ def test_a_built_in_model_trains_on_the_example_teacher():
     sizes = {"hiddensize": 8, "embeddingsize": 8, "label_truncate": 4}
     valid, test = causerie.TrainModel.main(task=TEACHER, model="seq2seq", max_train_steps=2, **sizes)
     assert (valid["exs"], test["exs"]) == (20, 20)
+
+
+def test_the_example_model_learns_and_is_loaded_again(tiny_task, forget):
+    given = {**tiny_task, "sampled_candidates": 5}
+    _, test = causerie.TrainModel.main(**given, model="custom_model:WordMatcher", width=8, mf="model", tstep=60)
+    forget()
+    assert causerie.EvalModel.main(**given, model_file="model", dt="test")["hits@1"] == test["hits@1"] > 0.6
+
+
+def test_the_example_world_trains_and_resumes_with_its_own_state(tiny_task):
+    options = quick_options(tiny_task, world="custom_world:SecondLook", vstep=4, lstep=4, tstep=16)
+    causerie.TrainModel.main(**options, model_file="whole")
+    with before_call(causerie.TrainingWorld, "update", 11, die), pytest.raises(Killed):
+        causerie.TrainModel.main(**options, model_file="broken")
+    causerie.TrainModel.main(**options, model_file="broken")
+    assert outcome("broken") == outcome("whole")
+    assert trainstats("whole")["parleys"] < trainstats("whole")["train_steps"]
+    assert max(report["second_looks"] for report in trainstats("whole")["train_reports"]) > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"world": "selfpaly"}, "Did you mean selfplay"),
+        ({"world": "environment"}, "is for tasks such as gym:CartPole-v1"),
+        ({"world": "custom_agent:ShoutAgent"}, "Subclass causerie.TrainingWorld"),
+        ({"model": "repeat_label"}, "needs a model that learns by gradients"),
+        ({"update_freq": 2}, "makes its own updates"),
+        ({"curriculum": "specificity"}, "cannot be combined"),
+        ({"model": "dialogwae"}, "has several optimisers"),
+    ],
+)
+def test_what_a_users_world_cannot_do_is_refused(tiny_task, options, words):
+    with pytest.raises(UserError, match=words):
+        causerie.TrainModel.main(**{**tiny_task, "model": "seq2seq", "world": "custom_world:SecondLook"} | options)
 
 
 class StepOptions(Options):

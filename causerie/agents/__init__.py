@@ -1,1 +1,3 @@
 """Whatever replies."""
+
+__all__: list[str] = []

@@ -36,6 +36,8 @@ class Agent(ABC):
     """Whether the agent is of no use without a model file."""
     instead_of_chat: ClassVar[str | None] = None
     """For an agent that cannot hold a conversation: what it does, and how to see that."""
+    learns_whole_episodes: ClassVar[bool] = False
+    """Whether an example has no loss apart from the rest of its episode."""
     observation: Message = Message()
     """The last message observed."""
 

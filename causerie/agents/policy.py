@@ -15,7 +15,7 @@ from causerie.core.batch import Batch, Column, Replies
 from causerie.core.errors import UserError
 from causerie.core.flag import Scope
 from causerie.core.message import Message
-from causerie.core.options import RunOptions, all_flags, option
+from causerie.core.options import RunOptions, all_flags, option, refuse_changed
 from causerie.core.spaces import Spaces
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import Packing
@@ -27,8 +27,8 @@ from causerie.models.policy.film import FilmBody
 from causerie.models.policy.frames import Frames, Timeline
 from causerie.models.policy.network import PolicyNetwork
 from causerie.models.policy.options import AdaptationOptions, PolicyShape, VectorShape
-from causerie.models.policy.scaler import Scaler
-from causerie.runtime.device import choose_placement, to_device
+from causerie.models.scaler import Scaler
+from causerie.runtime.device import to_device
 from causerie.runtime.options import DeviceOptions
 
 _ROWS_AT_ONCE = 4096
@@ -72,6 +72,7 @@ class PolicyAgent(TrainableAgent):
     options: PolicyOptions = PolicyOptions()
     network: Network
     instead_of_chat = "It acts in an environment; watch it with display_model."
+    learns_whole_episodes = True
     training_defaults: ClassVar[Mapping[str, Any]] = {
         "batchsize": 400,
         "adam_eps": 1e-5,
@@ -83,7 +84,6 @@ class PolicyAgent(TrainableAgent):
     def __init__(self, options: PolicyOptions, spaces: Spaces) -> None:
         super().__init__(options)
         self.spaces = spaces
-        self.placement = choose_placement(options.device)
         self.network = Network(options, spaces).to(self.placement.device)
 
     @classmethod
@@ -102,12 +102,10 @@ class PolicyAgent(TrainableAgent):
         return idle | ({} if options.adaptation.adapt else {"adapt_rate": "with --adapt false. Drop one of them."})
 
     def check_options(self) -> None:
-        grid, vector = "a grid, whose network --policy-size chooses", "a task that shows vectors"
+        grid, vector = "for a grid, whose network --policy-size chooses", "for a task that shows vectors"
         idle = {flag.key: grid for flag in all_flags(VectorShape())} if self.spaces.is_grid else {"policy_size": vector}
-        idle |= {"action_variance": "discrete actions"} if self.spaces.choices else {}
-        for flag, usual in zip(all_flags(self.options.shape), all_flags(PolicyShape()), strict=True):
-            if flag.key in idle and flag.default != usual.default:
-                raise UserError(f"{flag.name} does nothing for {idle[flag.key]}. Drop it.")
+        idle |= {"action_variance": "for discrete actions"} if self.spaces.choices else {}
+        refuse_changed(self.options, type(self).options, idle)
 
     @property
     def adapter(self) -> Adapter | None:

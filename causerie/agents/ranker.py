@@ -37,7 +37,7 @@ from causerie.data.tokenizers.dictionary import (
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.data.vectorizer import EncoderVectorizer, Example
 from causerie.models.bi_encoder import BiEncoder, BiEncoderShape
-from causerie.runtime.device import choose_placement, to_device
+from causerie.runtime.device import to_device
 from causerie.runtime.options import DeviceOptions
 from causerie.scoring.selection import HITS_AT
 
@@ -102,7 +102,6 @@ class RankerAgent(TrainableAgent):
         super().__init__(options)
         person_tokens = PERSON_TOKENS if options.history.person_tokens else ()
         self.tokenizer = tokenizer.with_special([*options.dictionary.special_tokens, *person_tokens])
-        self.placement = choose_placement(options.device)
         positions = options.shape.encoder.positions
         history = options.history.within(positions, positions, "the model's --n-positions")
         self.vectorizer = EncoderVectorizer(self.tokenizer, history)

@@ -27,7 +27,7 @@ from causerie.data.tokenizers.dictionary import CorporaOfSplit, obtain_tokenizer
 from causerie.data.tokenizers.options import DictionaryOptions
 from causerie.models.relevance import PRODUCT_DEFAULTS, Relevance, RelevanceMatrix, RelevanceOptions
 from causerie.models.sentence_encoder import EncoderShape
-from causerie.runtime.device import choose_placement, to_device
+from causerie.runtime.device import to_device
 from causerie.runtime.options import DeviceOptions
 from causerie.runtime.pretrained import Pretrained, PretrainedOptions
 from causerie.scoring.overlap import normalise
@@ -85,7 +85,6 @@ class ReceiverAgent(TrainableAgent):
 
     def __init__(self, options: ReceiverOptions, reader: SentenceReader) -> None:
         super().__init__(options)
-        self.placement = choose_placement(options.device)
         self.network = _Network(reader, options.relevance).to(self.placement.device)
         self._reader = reader
         self._persona_cache = VectorCache(self.persona_vectors)

@@ -16,7 +16,7 @@ from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.core.batch import Batch, Column, LiveDialogs, Replies
 from causerie.core.errors import UserError
 from causerie.core.message import Message
-from causerie.core.options import RunOptions, all_flags
+from causerie.core.options import RunOptions, refuse_changed
 from causerie.core.sketch import sketch_of
 from causerie.core.stateful import State, unpack
 from causerie.data.batching import Packing
@@ -29,7 +29,7 @@ from causerie.models.segmenting.network import Parse, Segmenter, Steps
 from causerie.models.segmenting.ompn import Ompn
 from causerie.models.segmenting.options import CompileShape, OmpnShape, SketchOptions, StepOptions, TacoShape
 from causerie.models.segmenting.taco import Taco
-from causerie.runtime.device import choose_placement, to_device
+from causerie.runtime.device import to_device
 from causerie.runtime.options import DeviceOptions
 
 
@@ -44,6 +44,7 @@ class SegmenterAgent(TrainableAgent):
     options: Any = SegmenterOptions()
     network: Segmenter
     instead_of_chat = "It finds the sub-tasks in whole episodes; see them with display_model."
+    learns_whole_episodes = True
     training_defaults: ClassVar[Mapping[str, Any]] = {
         # The truth is for the report alone: with it, the choice of the best model would be a kind of supervision.
         "validation_metric": "loss",
@@ -57,7 +58,6 @@ class SegmenterAgent(TrainableAgent):
     def __init__(self, options: Any, inventory: Inventory) -> None:
         super().__init__(options)
         self.inventory = inventory
-        self.placement = choose_placement(options.device)
         self.network = self.build_network().to(self.placement.device)
         self._checked: set[str] = set()
 
@@ -92,9 +92,7 @@ class SegmenterAgent(TrainableAgent):
         )
         idle |= {} if self.inventory.subtasks else dict.fromkeys(["read_sketch", "sketch_encoder"], "without sketches")
         idle |= {} if self.inventory.has_real_actions else {"action_variance": "without real-valued actions"}
-        for flag, usual in zip(all_flags(self.options), all_flags(type(self).options), strict=True):
-            if flag.key in idle and flag.default != usual.default:
-                raise UserError(f"{flag.name} does nothing {idle[flag.key]}. Drop it.")
+        refuse_changed(self.options, type(self).options, idle)
 
     def packing(self, corpus: Corpus, training: bool) -> Packing:
         """Whole episodes. Training leaves out those without a step."""

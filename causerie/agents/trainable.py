@@ -3,15 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from causerie.agents.agent import BatchAgent
 from causerie.core.batch import Batch, Replies
+from causerie.core.options import subgroups
+from causerie.core.stateful import State, unpack
 from causerie.data.corpus import Corpus
-from causerie.runtime.device import Placement
-from causerie.runtime.options import OptimizerOptions
+from causerie.runtime.device import Placement, choose_placement
+from causerie.runtime.options import DeviceOptions, OptimizerOptions
 from causerie.runtime.parallel import Parallel
 
 
@@ -52,8 +56,9 @@ class SideObjective:
 
 
 class TrainableAgent(BatchAgent):
+    """Build `network` on `self.device`, and implement `loss` and `batch_act`."""
+
     network: nn.Module
-    placement: Placement
     needs_training = True
     training_defaults: ClassVar[Mapping[str, Any]] = {"validation_metric": "loss"}
     updates = 0
@@ -62,6 +67,22 @@ class TrainableAgent(BatchAgent):
     """The factor by which loss scaling has multiplied the gradients in hand. The world sets it."""
     parallel = Parallel()
     """How the network is spread over the ranks. Training sets it."""
+
+    @cached_property
+    def placement(self) -> Placement:
+        """As a `DeviceOptions` among the agent's options says, if it has one."""
+        chosen = (group for group in subgroups(self.options).values() if isinstance(group, DeviceOptions))
+        return choose_placement(next(chosen, DeviceOptions()))
+
+    @property
+    def device(self) -> torch.device:
+        return self.placement.device
+
+    def state_dict(self) -> State:
+        return {"network": self.network.state_dict()}
+
+    def load_state_dict(self, state: State) -> None:
+        self.network.load_state_dict(*unpack(state, "network"))
 
     @abstractmethod
     def loss(self, batch: Batch) -> Loss:

@@ -1,1 +1,3 @@
 """The commands, which wire the other layers together for the shell and for Python."""
+
+__all__: list[str] = []

@@ -11,7 +11,6 @@ from causerie.core.message import Message
 from causerie.core.options import Options
 from causerie.runtime.options import START_AT_ZERO
 from causerie.runtime.ranks import current_ranks
-from causerie.teachers.captions import CaptionTeacher
 from causerie.teachers.catalogue import TaskSpec, parse_tasks
 from causerie.teachers.environments.blueprint import EnvironmentOptions
 from causerie.teachers.environments.demonstrations import (
@@ -48,10 +47,8 @@ class Acting:
         self.learns_from_rewards = any(map(is_environment, self._specs))
 
     @property
-    def default_model(self) -> str | None:
-        if self.learns_from_rewards or self._demonstrated:
-            return "policy"
-        return "image_seq2seq" if any(spec.teacher_class is CaptionTeacher for spec in self._specs) else None
+    def takes_actions(self) -> bool:
+        return self.learns_from_rewards or self._demonstrated is not None
 
     def groups(self) -> list[Options]:
         return [EnvironmentOptions()] if self._returns_to_its_environment else []
@@ -59,7 +56,7 @@ class Acting:
     def defaults(self) -> dict[str, Any]:
         defaults: dict[str, Any] = {}
         if self.learns_from_rewards:
-            defaults |= defaults_of(self._command.peek()["algorithm"], on_grid=self._on_grid)
+            defaults |= {"world": "environment"} | defaults_of(self._command.peek()["algorithm"], on_grid=self._on_grid)
         if self._returns_to_its_environment:
             defaults["episodes"] = _EPISODES_FOR_CLONING
         if self._returns_to_its_environment or any(map(is_environment, self._eval_specs or self._specs)):
@@ -70,13 +67,7 @@ class Acting:
 
     def check(self) -> None:
         command, options = self._command, self._command.options
-        self._refuse_change_on_resume()
-        if (
-            self.default_model == "policy"
-            and self._clones
-            and "bptt_length" in command.settings.given
-            and not self._on_grid
-        ):
+        if self.takes_actions and self._clones and "bptt_length" in command.settings.given and not self._on_grid:
             command.refuse_idle(command.agent_class.options, "for vectors, whose policy has no memory.", "bptt_length")
         if not self.learns_from_rewards:
             if "algorithm" in command.settings.given:
@@ -162,25 +153,11 @@ class Acting:
             )
         if not issubclass(command.agent_class, PolicyAgent):
             raise UserError(f"{command.model_name} cannot learn from an environment's rewards. Use --model policy.")
-        if options.world == "selfplay" or options.curriculum.difficulty.names:
-            raise UserError(
-                "--world selfplay and --curriculum are for dialogs, and not for environments. Drop the flag."
-            )
+        if options.curriculum.difficulty.names:
+            raise UserError("--curriculum is for labelled examples, and not for environments. Drop the flag.")
         if Datatype.parse(options.datatype).ordered:
             raise UserError(
                 f"--datatype {options.datatype} does nothing in an environment, which has no order. Drop it."
             )
         if current_ranks().count > 1:
             raise UserError("An environment is not shared among ranks. For several processes, use --algorithm a3c.")
-
-    def _refuse_change_on_resume(self) -> None:
-        origin, options = self._command.origin, self._command.options
-        if not (origin and origin.resumes and origin.saved.run):
-            return
-        had_rewards = "running_return" in origin.saved.run["parts"]["world"]
-        before = origin.saved.options["algorithm"] if had_rewards else "labels"
-        if before != (now := options.rewards.algorithm if self.learns_from_rewards else "labels"):
-            raise UserError(
-                f"This run learns by {now}, but that of {origin.path} did by {before}, and that cannot change. "
-                f"Give a new --model-file, and --init-model {options.model.model_file}."
-            )

@@ -15,6 +15,7 @@ from filelock import FileLock
 from causerie.agents.generator import GeneratorAgent
 from causerie.cli.command import Command
 from causerie.cli.create import companion
+from causerie.core.errors import UserError
 from causerie.core.fingerprint import file_fingerprint, fingerprint
 from causerie.core.notices import warn_once
 from causerie.core.registry import AGENTS
@@ -33,6 +34,8 @@ _BRIEFLY = {"validation_every_n_steps": -1, "validation_max_exs": 8, "short_fina
 def load_confidence_model(command: Command, path: str) -> ConfidenceModel:
     loader, digest = companion(command, path, "--confidence-model-file"), file_fingerprint(path)
     assert loader.origin is not None
+    if loader.agent_class.learns_whole_episodes:
+        raise UserError(f"{path} is a {loader.model_name} model, which has no loss for a single example. Give another.")
     agent, saved = loader.load_agent(), loader.origin.saved
     steps = f", {saved.record['counters']['steps']} updates" if saved.record else ""
     description = f"{path} ({saved.model}{steps}, fingerprint {digest[:8]})"

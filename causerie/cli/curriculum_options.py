@@ -95,6 +95,8 @@ def _refuse_unfit_runs(command: "TrainModel") -> None:
 
     if not issubclass(command.agent_class, TrainableAgent):
         raise UserError(f"--curriculum needs a model that learns by gradients, and {command.model_name} does not.")
+    if command.agent_class.learns_whole_episodes:
+        raise UserError(f"--curriculum draws single examples, and {command.model_name} learns whole episodes. Drop it.")
     if issubclass(command.agent_class, GeneratorAgent) and command.settings.values.get("bptt_length"):
         raise UserError("--curriculum judges a batch by one update, and --bptt-length makes several. Drop one of them.")
     if Datatype.parse(command.options.datatype).ordered:

@@ -45,12 +45,7 @@ def selfplay_defaults(command: "TrainModel") -> dict[str, Any]:
 
 
 def check_selfplay(command: "TrainModel") -> None:
-    options, origin = command.options, command.origin
-    if origin and origin.resumes and origin.saved.run and (before := origin.saved.options["world"]) != options.world:
-        raise UserError(
-            f"--world is {options.world} here but {before} in {origin.path}, and a run's world cannot change. "
-            f"Give a new --model-file, and --init-model {options.model.model_file}."
-        )
+    options = command.options
     if options.world != "selfplay":
         command.refuse_idle(SelfPlayOptions(), "without --world selfplay. Give both, or neither.")
         return

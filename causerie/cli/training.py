@@ -17,6 +17,7 @@ from causerie.cli.command import require_fitting_log, require_labels
 from causerie.cli.curriculum import curriculum_teacher
 from causerie.cli.evaluation import in_data_order
 from causerie.cli.extra_evaluation import ExtraEvaluation
+from causerie.cli.world_options import users_world
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import fingerprint
 from causerie.core.metrics import Report
@@ -188,8 +189,9 @@ class Training:
         return SelfPlay(self._command, self._agent, self._teachers["train"])
 
     def _world(self, teacher: Teacher) -> World:
-        if not self._command.acting.learns_from_rewards:
-            return supervised_world(teacher, self._agent, self._options.learning)
+        if (name := self._options.world) != "environment":
+            own = None if name == "supervised" else users_world(name)
+            return supervised_world(teacher, self._agent, self._options.learning, own)
         from causerie.agents.policy import PolicyAgent
         from causerie.train.reinforcement import reward_world
 

@@ -1,9 +1,11 @@
 """Frozen dataclasses of options, from which flags, help and the flag reference are generated."""
 
 import dataclasses
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, ClassVar, TypeVar, cast, dataclass_transform, get_type_hints
 
+from causerie.core.errors import UserError
 from causerie.core.flag import Flag, Scope
 
 Value = TypeVar("Value")
@@ -71,6 +73,13 @@ def sections(options: Options) -> list[tuple[Options, list[Flag]]]:
 
 def all_flags(options: Options) -> list[Flag]:
     return [flag for _, flags in sections(options) for flag in flags]
+
+
+def refuse_changed(options: Options, defaults: Options, reasons: Mapping[str, str]) -> None:
+    """For flags that turn out to do nothing. `reasons` has the rest of "FLAG does nothing ..." by key."""
+    for flag, usual in zip(all_flags(options), all_flags(defaults), strict=True):
+        if flag.key in reasons and flag.default != usual.default:
+            raise UserError(f"{flag.name} does nothing {reasons[flag.key]}. Drop it.")
 
 
 def dump(options: Options, *scopes: Scope) -> dict[str, Any]:

@@ -1,1 +1,3 @@
 """Dialog files, tokenizers, token stores and batch order. Nothing here imports torch."""
+
+__all__: list[str] = []

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from causerie.core.errors import UserError
 from causerie.core.fingerprint import file_fingerprint, fingerprint
 from causerie.core.notices import warn_once
 from causerie.core.version import VERSION
@@ -20,13 +21,13 @@ from causerie.runtime.ranks import current_ranks
 
 Arrays = dict[str, np.ndarray]
 
-# Part of every key, so entries in another format are never opened, only computed again.
+# Also part of every key, so that releases which share a cache folder leave each other's entries alone.
 FORMAT_VERSION = 1
 
 # Below this many examples, computing afresh is as quick as reading and leaves no litter.
 WORTH_CACHING = 2000
 
-_UNREADABLE = (OSError, ValueError, EOFError)
+_UNREADABLE = (OSError, ValueError, EOFError, LookupError, TypeError)
 
 
 def cache_folder() -> Path:
@@ -88,9 +89,14 @@ def _code_fingerprint() -> list[str]:
 
 
 def _read(entry: Path) -> Arrays:
-    names = json.loads((entry / "names.json").read_text())
+    contents = json.loads((entry / "contents.json").read_text())
+    if (version := contents["format_version"]) > FORMAT_VERSION:
+        raise UserError(
+            f"The cache entry {entry} has format version {version}, and this causerie reads up to {FORMAT_VERSION}. "
+            "Upgrade causerie, or delete the entry."
+        )
     # A plain view of each mapping, because np.memmap is several times slower to index.
-    return {name: np.asarray(np.load(entry / f"{name}.npy", mmap_mode="r")) for name in names}
+    return {name: np.asarray(np.load(entry / f"{name}.npy", mmap_mode="r")) for name in contents["arrays"]}
 
 
 def _write(entry: Path, arrays: Arrays) -> None:
@@ -99,7 +105,7 @@ def _write(entry: Path, arrays: Arrays) -> None:
     try:
         for name, array in arrays.items():
             np.save(scratch / f"{name}.npy", array)
-        (scratch / "names.json").write_text(json.dumps(list(arrays)))
+        (scratch / "contents.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "arrays": list(arrays)}))
         scratch.rename(entry)
     except OSError:
         # Another process may have been quicker, which is just as good.

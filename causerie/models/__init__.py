@@ -1,1 +1,3 @@
 """Networks and decoding: tensors in, tensors out."""
+
+__all__: list[str] = []

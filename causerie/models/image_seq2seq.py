@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from causerie.core.reserved import START
 from causerie.models.options import Seq2seqShape
 from causerie.models.packed import Packed
-from causerie.models.policy.scaler import Scaler
 from causerie.models.recurrent import RecurrentState, advance
 from causerie.models.recurrent_generator import RecurrentMemory
+from causerie.models.scaler import Scaler
 from causerie.models.seq2seq import Seq2seq
 
 

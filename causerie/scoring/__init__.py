@@ -1,1 +1,3 @@
 """Scores for the text of replies."""
+
+__all__: list[str] = []

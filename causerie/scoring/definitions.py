@@ -84,7 +84,8 @@ DEFINITIONS = {
     "ltrunclen": "Tokens cut from a label; mean over examples.",
     "gen_n_toks": "Tokens of a generated reply, its start and end tokens included.",
     "posterior_ppl": "Perplexity given a latent z that has seen the label. It does not compare with ppl.",
-    "kl": "KL divergence of the latent posterior from the prior, in nats; mean over examples.",
+    "kl": "KL divergence of the latent posterior from the prior, in nats; mean over examples. "
+    "In self-play, a reply's mean token log-ratio against the starting model.",
     "word_ppl": "Perplexity by the word, split on whitespace, and one end for each label that was not cut.",
     "next_loss": "The next-utterance head's cross-entropy, for a label and one distractor; mean over examples.",
     "pred": "Share of labels and distractors that the next-utterance head classes rightly.",
@@ -121,10 +122,37 @@ DEFINITIONS = {
     "gnorm": "Gradient norm before clipping; mean over updates.",
     "clip": "Share of updates whose gradient was clipped.",
     "lr": "Learning rate of the last update.",
-    "total_train_updates": "Updates since training began.",
+    **dict.fromkeys(("total_train_updates", "train_steps"), "Steps since training began."),
+    "parleys": "Batches since training began.",
+    "total_exs": "Examples, or frames, since training began.",
+    "total_epochs": "Epochs since training began.",
+    "train_time": "Seconds since training began, those of validation and saving included.",
+    **{
+        f"{part}_{name}": f"As {name}, for DialogWAE's {part} optimiser."
+        for part in ("latent", "critic")
+        for name in ("gnorm", "clip", "lr")
+    },
+    "reward": "Self-play's weighted sum of rewards; mean over the learner's replies.",
+    "reward_var": "Standard deviation of the reward over the rollouts of one opening.",
+    "reward_gain": "Rise of the reward over the starting model's, in the same held-out conversations.",
+    "reward_gain_low": "Lower end of reward_gain's 95% bootstrap interval.",
+    "reward_gain_high": "Upper end of reward_gain's 95% bootstrap interval.",
+    "num_selfplay_episode": "Openings that self-play has learnt from.",
+    "num_selfplay_turns": "The learner's turns in them.",
 }
+FAMILIES = {
+    "reward_": "One of self-play's rewards, unweighted.",
+    "p_": "The curriculum's probability of this choice.",
+    "pool_": "Share of the examples that are in this curriculum's pool.",
+}
+"""By the start of keys that end in a name of the user's choosing."""
 
 
 def definitions_for(keys: Iterable[str]) -> dict[str, str]:
-    names = (key.rpartition("/")[2] for key in keys)
-    return {name: DEFINITIONS[name] for name in names if name in DEFINITIONS}
+    found = {}
+    for key in keys:
+        name = key.rpartition("/")[2]
+        of_family = (text for start, text in FAMILIES.items() if name.startswith(start))
+        if text := DEFINITIONS.get(name) or next(of_family, None):
+            found[name] = text
+    return found

@@ -1,1 +1,3 @@
 """Whatever sets examples and marks the replies."""
+
+__all__: list[str] = []

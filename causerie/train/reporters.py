@@ -10,7 +10,7 @@ from typing import Any
 from causerie.core.errors import UserError, did_you_mean
 from causerie.core.flag import normalise
 from causerie.core.metrics import Report
-from causerie.scoring.definitions import DEFINITIONS
+from causerie.scoring.definitions import DEFINITIONS, definitions_for
 from causerie.train.options import Limits, TensorBoardOptions
 from causerie.train.triggers import Counters, seconds_left, share_done
 from causerie.worlds.display import format_pairs, format_report
@@ -106,7 +106,7 @@ class TensorBoardReporter(Reporter):
         from torch.utils.tensorboard import SummaryWriter
 
         for name in options.metrics:
-            if name.rpartition("/")[2] not in DEFINITIONS:
+            if not definitions_for([name]):
                 log.warning("--tensorboard-metrics: %s is no standard metric.%s", name, did_you_mean(name, DEFINITIONS))
         self._kept = options.metrics
         self._writer = SummaryWriter(str(_tensorboard_folder(options, run_options)), purge_step=first_step)

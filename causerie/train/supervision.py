@@ -13,6 +13,7 @@ from causerie.teachers.teacher import Teacher
 from causerie.train.options import BatchOptions, Learning
 from causerie.train.scaling import spread
 from causerie.train.triggers import Counters, share_done
+from causerie.worlds.custom import TrainingWorld
 from causerie.worlds.exchange import ExchangeWorld
 from causerie.worlds.supervised import SupervisedWorld
 from causerie.worlds.world import World
@@ -20,11 +21,16 @@ from causerie.worlds.world import World
 log = logging.getLogger(__name__)
 
 
-def supervised_world(teacher: Teacher, agent: Agent, learning: Learning) -> World:
+def supervised_world(
+    teacher: Teacher, agent: Agent, learning: Learning, own: type[TrainingWorld] | None = None
+) -> World:
+    """`own` is a user's world, to take the usual one's place."""
     teacher.follow(training_plan(teacher, agent, learning.batches, learning.seed), endless=True)
     if not isinstance(agent, TrainableAgent):
         return ExchangeWorld(teacher, agent)
     agent.begin_training(teacher.corpora)
+    if own:
+        return own(teacher, agent, updater_for(agent, learning))
     return SupervisedWorld(teacher, agent, updater_for(agent, learning), learning.batches.update_frequency)
 
 

@@ -1,1 +1,3 @@
 """Who talks to whom."""
+
+__all__: list[str] = []

@@ -9,7 +9,7 @@ from causerie.core.batch import Row
 from causerie.data.batching import BatchPlan
 from causerie.models.policy.distributions import Categorical, Gaussian
 from causerie.models.policy.frames import VOCABULARY_SIZE, WORDS, Timeline, word_numbers
-from causerie.models.policy.scaler import Scaler
+from causerie.models.scaler import Scaler
 from causerie.worlds.exchange import EvaluationWorld
 from tests.support.environments import GO_TO, gradient_of, own, policy_for, record
 from tests.support.runs import untimed

@@ -40,7 +40,7 @@ def test_small_results_leave_no_litter(folder, keep):
     assert not folder.exists()
 
 
-@pytest.mark.parametrize(("name", "size"), [("numbers.npy", 0), ("numbers.npy", 200), ("names.json", 3)])
+@pytest.mark.parametrize(("name", "size"), [("numbers.npy", 0), ("numbers.npy", 200), ("contents.json", 3)])
 def test_a_damaged_entry_is_built_again(folder, caplog, name, size):
     fetch()
     (path,) = folder.rglob(name)

@@ -162,7 +162,7 @@ def test_a_cloned_model_starts_any_algorithm(cloned, algorithm, tmp_path):
         ({"policy_size": "large"}, "--policy-size does nothing for a task that shows vectors"),
         ({"action_variance": 1}, "does nothing for discrete actions"),
         ({"fp16": True}, "--fp16 does nothing for a policy"),
-        ({"curriculum": "tasks"}, "are for dialogs"),
+        ({"curriculum": "tasks"}, "not for environments"),
         ({"datatype": "train:ordered"}, "has no order"),
         ({"validation_metric": "success"}, "success is not among the validation metrics"),
     ],
@@ -173,8 +173,8 @@ def test_what_cannot_work_is_refused(options, words):
 
 
 def test_a_run_cannot_change_its_way_of_learning(cloned, tmp_path):
-    with pytest.raises(UserError, match=r"learns by ppo, but that of .* did by labels"):
+    with pytest.raises(UserError, match=r"is environment \(ppo\) here but supervised in"):
         TrainModel.main(task=GO_TO, model_file=cloned)
     TrainModel.main(**quick(own("Counter"), "a2c", model_file=tmp_path / "m"))
-    with pytest.raises(UserError, match=r"learns by reinforce, but that of .* did by a2c"):
+    with pytest.raises(UserError, match=r"is environment \(reinforce\) here but environment \(a2c\) in"):
         TrainModel.main(model_file=tmp_path / "m", algorithm="reinforce")

@@ -29,7 +29,9 @@ class CompareOptions(PassOptions):
     num_examples: int | None = option(None, "-ne", "-n", limit=True, help="Examples to take from each task.")
     outfile: str = option("comparison.html", "--outfile", "--report-filename", "-rf", help="Where the report goes.")
     shown: int = option(20, "--num-shown", minimum=0, help="Examples in each of the report's lists.")
-    sort_by: str = option("f1", help="The metric by which an example counts as one of the worst.")
+    sort_by: str | None = option(
+        None, help="The metric by which an example counts as one of the worst. Default: f1, or without it loss."
+    )
     marking: MarkingOptions = MarkingOptions(metrics=("default", "word_ppl"))
     rival: VersusOptions = VersusOptions()
 
@@ -55,18 +57,17 @@ class Compare(EvaluationCommand):
             require_labels(self.evaluation_teacher()),
         )
         agents = [loader.load_agent() for loader in loaders]
-        for loader, agent in zip(loaders, agents, strict=True):
-            # A few examples show at once whether the metric to sort by will ever come.
-            first_labelled = max(int(corpus.labelled.argmax()) for corpus in teacher.corpora)
-            self._require_sort_metric(loader, self._measure(teacher, agent, first_labelled + 1)[1])
+        sort_by = self._sort_metric(teacher, loaders, agents)
         reports, marked = zip(*(self._measure(teacher, agent, options.num_examples) for agent in agents), strict=True)
         same_tokens = len({_tokens_of(agent) for agent in agents}) == 1
-        tasks = [self._section(teacher, task, reports, marked, same_tokens) for task in range(len(teacher.corpora))]
+        tasks = [
+            self._section(teacher, task, reports, marked, same_tokens, sort_by) for task in range(len(teacher.corpora))
+        ]
         names = [loader.title for loader in loaders]
         names = [f"{name} ({side})" for name, side in zip(names, "AB", strict=True)] if len(set(names)) == 1 else names
         given = {"datatype": options.datatype or "valid", "seed": options.seed}
         settings = [json.dumps({"model": rated_name(each), **given, **dump(each.agent_options)}) for each in loaders]
-        write_text(path, _render(names=names, tasks=tasks, sort_by=options.sort_by, settings=settings))
+        write_text(path, _render(names=names, tasks=tasks, sort_by=sort_by, settings=settings))
         for task in tasks:
             print(f"{task['name']}: {names[0]} against {names[1]}", *map(_describe, task["figures"]), sep="\n")
         print(f"Wrote {path}.")
@@ -81,12 +82,18 @@ class Compare(EvaluationCommand):
         world = self.evaluation_world(teacher, limit, agent)
         return world.evaluate(collect, progress_lines(_SECONDS_BETWEEN_LINES)), marked
 
-    def _require_sort_metric(self, loader: ModelCommand, marked: dict[Row, Marked]) -> None:
-        known = dict.fromkeys(name for each in marked.values() for name in each.marks)
-        if self.options.sort_by not in known:
-            raise UserError(
-                f"--sort-by {self.options.sort_by}: {loader.title} has no such marks. Choose from {', '.join(known)}."
-            )
+    def _sort_metric(self, teacher: Teacher, loaders: Sequence[ModelCommand], agents: Sequence[Agent]) -> str:
+        """A few examples show at once whether it will ever come."""
+        examples = 1 + max(int(corpus.labelled.argmax()) for corpus in teacher.corpora)
+        samples = (self._measure(teacher, agent, examples)[1].values() for agent in agents)
+        known = [dict.fromkeys(name for each in sample for name in each.marks) for sample in samples]
+        sort_by = self.options.sort_by or ("f1" if any("f1" in names for names in known) else "loss")
+        for loader, names in zip(loaders, known, strict=True):
+            if sort_by not in names:
+                raise UserError(
+                    f"--sort-by {sort_by}: {loader.title} has no such marks. Choose from {', '.join(names)}."
+                )
+        return sort_by
 
     def _section(
         self,
@@ -95,6 +102,7 @@ class Compare(EvaluationCommand):
         reports: Sequence[Report],
         marked: Sequence[dict[Row, Marked]],
         same_tokens: bool,
+        sort_by: str,
     ) -> dict[str, Any]:
         options, corpus = self.options, teacher.corpora[task]
         prefix = f"{corpus.name}/" if len(teacher.corpora) > 1 else ""
@@ -115,7 +123,7 @@ class Compare(EvaluationCommand):
             "episodes": int(corpus.episode_of_row[rows[-1]]) + 1,
             "figures": list(figures(own, answers, corpus.episode_of_row[rows], same_tokens=same_tokens)),
             "sample": examples(sorted(sample)),
-            "worst": [examples(worst_first(each, options.sort_by)[: options.shown]) for each in answers],
+            "worst": [examples(worst_first(each, sort_by)[: options.shown]) for each in answers],
         }
 
 

@@ -5,13 +5,14 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from causerie.cli.acting import Acting
 from causerie.cli.command import GeneralOptions
 from causerie.cli.curriculum_options import check_curriculum, curriculum_defaults
 from causerie.cli.model_command import DEFAULT_MODEL, ModelCommand, ModelOptions, Origin
 from causerie.cli.selfplay_options import check_selfplay, selfplay_defaults
+from causerie.cli.world_options import check_world
 from causerie.core.errors import UserError
 from causerie.core.flag import Scope
 from causerie.core.metrics import Report
@@ -19,6 +20,8 @@ from causerie.core.options import Options, RunOptions, all_flags, option
 from causerie.core.settings import Settings
 from causerie.runtime.options import OptimizerOptions
 from causerie.runtime.ranks import current_ranks
+from causerie.teachers.captions import CaptionTeacher
+from causerie.teachers.catalogue import parse_tasks
 from causerie.teachers.curriculum.options import CurriculumOptions
 from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
 from causerie.train.options import BatchOptions, Learning, LoopOptions, ScalingOptions
@@ -32,8 +35,10 @@ log = logging.getLogger(__name__)
 class TrainModelOptions(RunOptions):
     """Training"""
 
-    world: Literal["supervised", "selfplay"] = option(
-        "supervised", help="Learn from a task's labels, or from rewards for conversations with a partner."
+    world: str = option(
+        "supervised",
+        help="supervised learns from labels, selfplay from chats with a partner, and environment, which such a task "
+        "chooses, from its rewards. module:Class is one of your own.",
     )
     init_model: str | None = option(
         None, "-im", scope=Scope.COMMAND, help="Start from this model's weights, architecture and dictionary."
@@ -83,7 +88,9 @@ class TrainModel(ModelCommand):
         return Acting(self, self.peek())
 
     def default_model(self) -> str:
-        return self.acting.default_model or DEFAULT_MODEL
+        task = self.peek()["task"]
+        has_captions = task and any(spec.teacher_class is CaptionTeacher for spec in parse_tasks(task))
+        return "policy" if self.acting.takes_actions else "image_seq2seq" if has_captions else DEFAULT_MODEL
 
     def groups(self) -> list[Options]:
         return [*super().groups(), *self.acting.groups()]
@@ -105,6 +112,7 @@ class TrainModel(ModelCommand):
         from causerie.agents.trainable import TrainableAgent
 
         super().resolve()
+        check_world(self)
         self.acting.check()
         check_selfplay(self)
         check_curriculum(self)

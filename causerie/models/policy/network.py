@@ -14,7 +14,7 @@ from causerie.models.policy.distributions import Categorical, Distribution, Gaus
 from causerie.models.policy.film import SIZES, FilmBody, unit_rows
 from causerie.models.policy.frames import Frames, Timeline
 from causerie.models.policy.options import PolicyShape, VectorShape
-from causerie.models.policy.scaler import Scaler
+from causerie.models.scaler import Scaler
 
 _FILM_HEAD = 64
 

@@ -13,7 +13,7 @@ from causerie.data.steps import Episode, Inventory
 from causerie.models.policy.film import SIZES, FilmSight
 from causerie.models.policy.frames import Frames
 from causerie.models.policy.network import RealActions
-from causerie.models.policy.scaler import Scaler
+from causerie.models.scaler import Scaler
 from causerie.models.segmenting.options import StepOptions
 from causerie.runtime.device import to_device
 

@@ -1,0 +1,34 @@
+"""A way of training of your own. Try:
+
+causerie train_model --world examples/custom_world.py:SecondLook -t chitchat -tstep 50
+"""
+
+from typing import Any
+
+from causerie import Progress, TrainingWorld
+
+
+class SecondLook(TrainingWorld):
+    """A batch that is harder than those before it is learnt twice."""
+
+    usual_loss: float | None = None
+
+    def parley(self) -> Progress:
+        batch = self.teacher.next_batch()
+        loss = self.agent.loss(batch)
+        self.teacher.batch_observe(batch, loss.replies)
+        self.update(loss.total / loss.targets)
+        mean = loss.total.item() / loss.targets
+        is_hard = self.usual_loss is not None and mean > self.usual_loss
+        if is_hard:
+            self.update(self.agent.loss(batch).total / loss.targets)
+        self.usual_loss = mean if self.usual_loss is None else (self.usual_loss + mean) / 2
+        self.record("second_looks", is_hard)
+        return Progress(examples=len(batch), batches=1, updates=1 + is_hard)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"usual_loss": self.usual_loss}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.usual_loss = state["usual_loss"]
