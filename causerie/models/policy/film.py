@@ -77,8 +77,10 @@ class FilmSight(nn.Module):
 
     def view(self, cells: Tensor) -> Tensor:
         # A product with one-hot rows, since the backward pass of a look-up is several times slower.
-        hot = self.cells.new_zeros(*cells.shape[:-1], len(self.cells)).scatter_(-1, cells + self.first_of_table, 1.0)
-        return self.stem((hot @ self.cells + self.places).permute(0, 3, 1, 2))
+        return self.stem((self.one_hot(cells) @ self.cells + self.places).permute(0, 3, 1, 2))
+
+    def one_hot(self, cells: Tensor) -> Tensor:
+        return self.cells.new_zeros(*cells.shape[:-1], len(self.cells)).scatter_(-1, cells + self.first_of_table, 1.0)
 
     def modulate(self, maps: Tensor, mission: Tensor) -> Tensor:
         for block in self.blocks:

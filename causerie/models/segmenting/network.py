@@ -1,5 +1,6 @@
 """What the three segmenters share: encoding the steps of episodes, and the likelihood of their actions."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from causerie.core.message import Message
 from causerie.data.steps import Episode, Inventory
 from causerie.models.policy.film import SIZES, FilmSight
-from causerie.models.policy.frames import Frames
+from causerie.models.policy.frames import CELL_VALUES, Frames
 from causerie.models.policy.network import RealActions
 from causerie.models.scaler import Scaler
 from causerie.models.segmenting.options import StepOptions
@@ -60,7 +61,8 @@ class Observer(nn.Module):
         self.sight = FilmSight(SIZES["small"], spaces.shape) if spaces and spaces.is_grid else None
         self.scaler = Scaler(spaces.shape[0]) if spaces and not spaces.is_grid else None
         if spaces:
-            self.embed = nn.Linear(SIZES["small"].width if spaces.is_grid else spaces.shape[0], width)
+            of_grid = SIZES["small"].width + math.prod(spaces.shape[:2]) * sum(CELL_VALUES)
+            self.embed = nn.Linear(of_grid if spaces.is_grid else spaces.shape[0], width)
         else:
             self.embed = nn.Linear(len(inventory.words) + 1, width)
             nn.init.normal_(self.embed.weight, std=0.01)
@@ -74,7 +76,8 @@ class Observer(nn.Module):
         if self.scaler:
             return self.scaler(frames.observations.to(like))
         assert self.sight is not None
-        return self.sight(frames)
+        # The cells themselves go along, since pooling all but loses one cell, such as that of what the agent holds.
+        return torch.cat([self.sight(frames), self.sight.one_hot(frames.observations).flatten(1)], dim=1)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.embed(features).relu() if self._inventory.spaces else self.embed(features)
