@@ -16,10 +16,12 @@ from causerie.core.options import Options, option
 from causerie.core.progress import with_progress
 from causerie.core.spaces import numeric_shape
 from causerie.data.cache import Arrays, cached
+from causerie.data.formats.pictures import names_a_picture
 from causerie.models.vision import Vision
 
 # A cache entry holds so many, which bounds what an interruption loses.
 _IN_AN_ENTRY, _AT_ONCE = 512, 16
+_MOST_NAMED = 10
 
 
 class VisionOptions(Options):
@@ -39,6 +41,31 @@ def is_picture_file(image: Any) -> bool:
     return isinstance(image, str | os.PathLike) and not str(image).lower().endswith(".npy")
 
 
+def check_image_files(images: Iterable[Any], task: str) -> int:
+    """Open each, and name all that are missing or broken. Gives their number."""
+    files, faults = list(dict.fromkeys(image for image in images if names_a_picture(image))), []
+    for path in with_progress(files, len(files), f"Opening the images of {task}") if files else ():
+        try:
+            if os.path.isfile(path):
+                (_read_picture if is_picture_file(path) else _read_array)(path)
+            else:
+                faults.append(_missing(path, task))
+        except UserError as error:
+            faults.append(str(error))
+    if faults:
+        raise UserError(_naming(faults))
+    return len(files)
+
+
+def _missing(path: str, task: str) -> str:
+    return f"The image {path} of {task} is missing. Mend the name, or remove its example."
+
+
+def _naming(faults: Sequence[str]) -> str:
+    more = [f"There are {len(faults) - _MOST_NAMED} more."] if len(faults) > _MOST_NAMED else []
+    return "\n".join([*faults[:_MOST_NAMED], *more])
+
+
 class Gallery:
     def __init__(self, options: VisionOptions, device: torch.device) -> None:
         self.vision_fingerprint: str | None = None
@@ -51,8 +78,7 @@ class Gallery:
         """Name what is missing, before any time is spent on the rest."""
         files = list(dict.fromkeys(str(image) for image in images if isinstance(image, str | os.PathLike)))
         if missing := [path for path in files if not os.path.isfile(path)]:
-            more = f", and so are {len(missing) - 1} more" if len(missing) > 1 else ""
-            raise UserError(f"The image {missing[0]} of {task} is missing{more}. Mend the name, or remove its example.")
+            raise UserError(_naming([_missing(path, task) for path in missing]))
         new = [path for path in files if is_picture_file(path) and path not in self._known]
         entries = [new[start : start + _IN_AN_ENTRY] for start in range(0, len(new), _IN_AN_ENTRY)]
         for paths in with_progress(entries, len(new), f"Reading the images of {task}", len) if new else ():

@@ -22,6 +22,8 @@ from causerie.core.errors import UserError
 from causerie.core.fingerprint import derive_seed
 from causerie.core.message import SILENCE, Message
 from causerie.core.metrics import Perplexity
+from causerie.core.notices import warn_once
+from causerie.core.spaces import numeric_shape
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
 from causerie.data.tokenizers.base import Codec, spell
@@ -54,6 +56,11 @@ def seed_of(batch: Batch) -> int:
     return random.getrandbits(63) if batch.seed is None else batch.seed
 
 
+def _shows(corpus: Corpus, field: str) -> bool:
+    value = corpus.message(0).get(field) if len(corpus) else None
+    return value is not None and (field == "image" or bool(numeric_shape(value)))
+
+
 class GeneratorAgent(TrainableAgent):
     options: GeneratorOptions = GeneratorOptions()
     network: GeneratorNetwork[Any]
@@ -61,6 +68,7 @@ class GeneratorAgent(TrainableAgent):
     selfplay_rate: ClassVar[float] = 2e-4
     """The default learning rate of self-play."""
     _largest_kept_megabytes: ClassVar[int] = 1024
+    _sees: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, options: GeneratorOptions, tokenizer: Codec) -> None:
         super().__init__(options)
@@ -133,6 +141,11 @@ class GeneratorAgent(TrainableAgent):
             if training:
                 raise UserError("--use-reply model needs replies, which training does not write. Use it in eval_model.")
             return Packing.by_episode(corpus)
+        if unseen := [name for name in ("image", "state") if name not in self._sees and _shows(corpus, name)]:
+            warn_once(
+                f"{corpus.name} has the field {unseen[0]}, which {self.id} does not see. "
+                "--model image_seq2seq sees images, and --model policy what an environment shows."
+            )
         store = self.vectorizer.framed(corpus).store
         warn_of_unknown_tokens(store.unknown_tokens, store.text_tokens, corpus.name, self.tokenizer)
         return self.vectorizer.packing(corpus, training)

@@ -17,6 +17,7 @@ from causerie.agents.trainable import Loss
 from causerie.core.batch import Batch, Replies, Source
 from causerie.core.errors import UserError, excerpt
 from causerie.core.flag import Scope
+from causerie.core.notices import warn_once
 from causerie.core.options import option
 from causerie.core.reserved import START
 from causerie.core.stateful import State
@@ -68,6 +69,7 @@ class ImageSeq2seqAgent(Seq2seqAgent):
 
     options: ImageSeq2seqOptions = ImageSeq2seqOptions()
     network: ImageSeq2seq
+    _sees = ("image",)
 
     def __init__(self, options: ImageSeq2seqOptions, tokenizer: Tokenizer, gallery: Gallery, image_size: int) -> None:
         self._gallery, self._image_size = gallery, image_size
@@ -123,6 +125,8 @@ class ImageSeq2seqAgent(Seq2seqAgent):
 
     def batch_act(self, batch: Batch) -> Replies:
         images = [_image_in_view(batch.sources[task], number) for task, number in batch.rows]
+        if batch.wishes and all(image is None for image in images):
+            warn_once("No image is in view. A chat cannot bring one; from Python, observe a message with an `image`.")
         return replace(super().batch_act(batch), memories=images)
 
     def count_targets(self, batch: Batch) -> int:

@@ -99,7 +99,9 @@ class PolicyAgent(TrainableAgent):
     @classmethod
     def idle_flags(cls, options: PolicyOptions, use: Use) -> Mapping[str, str]:
         idle = {"fp16": "for a policy, whose probability ratios need full precision. Drop it."}
-        return idle | ({} if options.adaptation.adapt else {"adapt_rate": "with --adapt false. Drop one of them."})
+        return idle | (
+            {} if options.adaptation.adapt is not False else {"adapt_rate": "with --adapt false. Drop one of them."}
+        )
 
     def check_options(self) -> None:
         grid, vector = "for a grid, whose network --policy-size chooses", "for a task that shows vectors"
@@ -111,7 +113,9 @@ class PolicyAgent(TrainableAgent):
     def adapter(self) -> Adapter | None:
         options, network = self.options.adaptation, self.network
         return (
-            Adapter(network.policy, network.learned_loss, options) if network.learned_loss and options.adapt else None
+            Adapter(network.policy, network.learned_loss, options)
+            if network.learned_loss and options.adapt is not False
+            else None
         )
 
     def frames(self, messages: Sequence[Message]) -> Frames:

@@ -111,6 +111,7 @@ class RemoteAgent(BatchAgent):
             said = str(error.body.get("message", "") if isinstance(error.body, dict) else error.body or "")
             said = said.replace(self._key, "[the key]") if self._key else said
             fix = f"Set ${options.key_variable}." if error.status_code == 401 else "Check the --openai-* flags."
+            fix += " Most base URLs end in /v1." if error.status_code == 404 else ""
             raise UserError(f"{options.base_url} answered {error.status_code}: {said[:200]!r}. {fix}") from None
         except self._openai.APIConnectionError:
             tries = f"{options.retries + 1} tries"

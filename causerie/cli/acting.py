@@ -83,7 +83,7 @@ class Acting:
             raise UserError(f"{command.settings.flags[key].name} does nothing with --algorithm {algorithm}. Drop it.")
         if options.batches.batch_size is None:
             raise UserError("--batch-tokens does nothing in an environment. Give --batchsize in its place.")
-        if values["learned_loss"] != (algorithm == "savn") or not values["adapt"]:
+        if values["learned_loss"] != (algorithm == "savn") or values["adapt"] is False:
             raise UserError(
                 "A learned loss is trained by --algorithm savn, and by no other, with --adapt true. "
                 "Name the --algorithm, and drop --learned-loss and --adapt."

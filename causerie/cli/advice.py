@@ -78,6 +78,11 @@ def advise(name: str, *, with_models: bool) -> str | None:
     """Looking through the models imports torch, which commands without `--model` are spared."""
     if name in PARLAI_ONLY:
         return PARLAI_ONLY[name]
+    if name == "image_folder":
+        return (
+            "it goes with a file of captions, and --task names none. That is a table whose first line is a header "
+            "such as image,caption, or COCO's JSON with nothing around it."
+        )
     places = []
     for flag, registry in [("--task", TEACHERS), *([("--model", AGENTS)] if with_models else [])]:
         if owners := [entry for entry in registry.built_in if _has(registry.find(entry).options, name)]:

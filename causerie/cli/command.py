@@ -130,8 +130,8 @@ class Command(ABC):
         teacher = build_teacher([*required_tasks(tasks), *further], self.settings, template, weights, optional=optional)
         if not self.takes_environments and (live := [corpus.name for corpus in teacher.corpora if corpus.is_live]):
             raise UserError(
-                f"{live[0]} is an environment, which has no dialogs until somebody acts in it. "
-                "Record some with eval_model --world-logs, and give that file."
+                f"{live[0]} is an environment, which only train_model, eval_model and display_model play. "
+                "Record episodes with eval_model --world-logs, and give that file."
             )
         if self._main is None or (datatype.training and not self._main[1].task.datatype.training):
             self._main = (tasks, teacher)

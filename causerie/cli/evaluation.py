@@ -8,6 +8,7 @@ from dataclasses import replace
 from causerie.agents.agent import Agent
 from causerie.cli.command import GeneralOptions
 from causerie.cli.model_command import ModelCommand, ModelOptions
+from causerie.core.errors import UserError
 from causerie.core.options import RunOptions, option
 from causerie.data.batching import BatchPlan
 from causerie.models.options import DecodingOptions
@@ -45,6 +46,8 @@ class EvaluationCommand(ModelCommand):
     def resolve(self) -> None:
         super().resolve()
         self.check_metric_flags(self.options.marking)
+        if self.settings.given >= {"episodes", "num_examples"} and self.settings.values["num_examples"]:
+            raise UserError("--num-examples counts episodes here, so --episodes does nothing. Give only one of them.")
         if self.settings.values.get("skip_generation"):
             self.refuse_idle(DecodingOptions(), "with --skip-generation true. Drop one of them.")
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from causerie.cli.arguments import split_arguments
-from causerie.core.errors import UserError
+from causerie.core.errors import UserError, nearest
 from causerie.core.settings import show_value
 from causerie.data.ratings import Feedback, Rater, RatingStore, parse_score
 from causerie.worlds.display import format_fields, paint, warn_of_unseen
@@ -78,6 +78,11 @@ class Terminal:
         elif word in self._with_text:
             self._with_text[word](rest.strip().replace("\\n", "\n"))
         else:
+            known = [*self._plain, *self._with_text, "[EXIT]"]
+            if word not in known and word[0] + word[-1] == "[]" and (meant := nearest(word.upper(), known, 0.8)):
+                raise UserError(
+                    f"{word} is no command. Did you mean {meant}? To say it to the model, put \\n before it."
+                )
             if self._single_turn and self._chat.exchanges:
                 self._begin_conversation()
             self._stream(lambda on_text: self._chat.say(line.replace("\\n", "\n"), on_text))

@@ -48,6 +48,7 @@ class CompletionRequest(Body):
     presence_penalty: Annotated[float, Field(ge=0, le=0)] | None = None
     logprobs: Literal[False] | None = None
     store: Literal[False] | None = None
+    response_format: dict[Literal["type"], Literal["text"]] | None = None
 
     def decoding(self, usual: DecodingOptions | None) -> DecodingOptions | None:
         """Either setting replaces the server's method of decoding. Its rules on lengths and n-grams stay."""

@@ -1,5 +1,6 @@
 """Refusals, in the shape of OpenAI's errors, and request bodies that are checked before use."""
 
+import re
 from typing import Any, TypeVar
 
 from fastapi import Request
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 LARGEST_BODY = 2**20
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error", 500: "server_error"}
+_PLAINER = {"extra_forbidden": "this server does not support it", "string_pattern_mismatch": "it must not be blank"}
 
 
 class Refusal(Exception):
@@ -41,7 +43,15 @@ async def read_body(request: Request, kind: type[Wanted]) -> Wanted:
     try:
         return kind.model_validate_json(received)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))[:100]
-        problem = "this server does not support it" if first["type"] == "extra_forbidden" else first["msg"]
-        raise Refusal(400, f"{place or 'The body'}: {problem}.", param=place or None) from None
+        raise _refusal_of(error) from None
+
+
+def _refusal_of(error: ValidationError) -> Refusal:
+    # Where a field may take several forms, the one that the value has is the one that fails deepest.
+    faults = error.errors()
+    fault = max((each for each in faults if each["loc"][:1] == faults[0]["loc"][:1]), key=lambda each: len(each["loc"]))
+    place = ".".join(str(part) for part in fault["loc"] if re.fullmatch(r"\w+", str(part)))[:100]
+    problem = _PLAINER.get(fault["type"], fault["msg"])
+    if place.endswith("_penalty"):
+        problem = "this server has no penalties, so it must be 0"
+    return Refusal(400, f"{place or 'The body'}: {problem}.", param=place or None)

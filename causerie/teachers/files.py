@@ -11,11 +11,11 @@ from causerie.core.errors import MissingSplit, UserError, did_you_mean
 from causerie.core.notices import say_once
 from causerie.core.options import RunOptions, option
 from causerie.data.corpus import Corpus
-from causerie.data.formats.captions import names_a_picture
 from causerie.data.formats.conversations import read_conversations
 from causerie.data.formats.detection import read_dialog_file
 from causerie.data.formats.json_records import read_json_records
 from causerie.data.formats.options import ReadingOptions
+from causerie.data.formats.pictures import names_a_picture
 from causerie.data.formats.reading import Example, Reading, Section
 from causerie.data.formats.text import find_encoding
 from causerie.teachers.own_data import WHOLE, OwnDataTeacher, SplitOptions

@@ -97,7 +97,7 @@ def format_exchange(
             lines.append(paint(_headed("model", shorten(reply.text)), "reply"))
         if "segment" in reply:
             truth = true_segment_of(message)
-            found = " ".join(filter(None, [str(reply["segment"] + 1), reply.get("subtask")]))
+            found = " ".join(filter(None, [str(reply["segment"]), reply.get("subtask")]))
             lines.append(paint(_headed("segment", found + (f" (truly {truth[0]})" if truth else "")), "reply"))
         if "explanation" in reply:
             lines.append(paint(_headed("because", reply["explanation"]), "aside"))

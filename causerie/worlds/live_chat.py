@@ -46,7 +46,8 @@ class LiveChat:
         """Go on as if the last reply had been this."""
         self._require_an_exchange()
         message, reply = self.exchanges[-1]
-        self.exchanges[-1] = (message, Message(id=reply.id, text=text, episode_done=False, corrected_from=reply.text))
+        own = reply.get("corrected_from", reply.text)
+        self.exchanges[-1] = (message, Message(id=reply.id, text=text, episode_done=False, corrected_from=own))
 
     def reset(self) -> None:
         """Forget the turns, and keep the persona."""

@@ -174,3 +174,17 @@ def test_what_cannot_work_is_refused(folder, task, tiny_task, vision, tmp_path):
     ):
         with pytest.raises(UserError, match=words):
             TrainModel.main(**TINY, **options, max_train_steps=1)
+
+
+def test_verify_data_names_every_faulty_image(folder, run):
+    (folder / "images/7.png").unlink()
+    (folder / "images/8.png").write_bytes(b"junk")
+    for split in ("train", "valid", "test"):
+        (folder / f"{split}.csv").write_text((folder / "captions.csv").read_text())
+    status, _, error = run("verify_data", "-t", folder)
+    assert (status, "7.png of" in error, "8.png: cannot identify" in error) == (2, True, True)
+
+
+def test_a_model_that_sees_no_images_says_so(task, caplog):
+    TrainModel.main(task=task, **TINY | {"model": "seq2seq"}, max_train_steps=1, skip_generation=True)
+    assert "has the field image, which Seq2Seq does not see" in caplog.text

@@ -93,7 +93,7 @@ def test_display_and_logs_give_whole_dialogs_with_found_and_true_segments(taco, 
     truths = [turn["subtask"] for turn in first["messages"][1::2]]
     assert (status, shown.count("NEW EPISODE"), shown.count("[sketch] " + " | ".join(first["sketch"]))) == (0, 1, 1)
     lines = [line.strip() for line in shown.splitlines() if "segment: " in line]
-    assert lines == [f"segment: {first['sketch'].index(name) + 1} {name} (truly {name})" for name in truths]
+    assert lines == [f"segment: {first['sketch'].index(name)} {name} (truly {name})" for name in truths]
     EvalModel.main(task=chats, model_file=taco, num_examples=1, world_logs=tmp_path / "log.jsonl")
     turns = json.loads((tmp_path / "log.jsonl").read_text())["dialog"]
     assert [(seen["subtask"], reply["subtask"]) for seen, reply in turns] == list(zip(truths, truths, strict=True))
@@ -178,3 +178,9 @@ def test_the_sketch_task_holds_dialogs_of_several_services_out_of_the_training_f
     known = {name for episode in episodes_in(train) for name in episode.sketch}
     assert all(len(each.sketch) > 1 and known >= set(each.sketch) for each in (*episodes_in(valid), *episodes_in(test)))
     assert len(set(train.first_labels())) == 13
+
+
+def test_sketches_survive_a_conversion_to_parlai_text(taco, chats, run, tmp_path):
+    assert run("convert_data", "-t", chats, "--outfile", tmp_path / "chats.txt")[0] == 0
+    converted, original = (EvalModel.main(task=str(task), model_file=taco) for task in (tmp_path / "chats.txt", chats))
+    assert converted == original

@@ -162,3 +162,18 @@ def test_two_chats_on_one_model_do_not_mix(name, tiny_task):
     assert list(map(list, zip(*together, strict=True))) == alone
     assert "".join(pieces) == "".join(map("".join, together))
     assert (len(pieces) > 4) == (name == "transformer/decoder")
+
+
+@pytest.mark.parametrize(("line", "status"), [("[done]", 2), ("[CORECT] hi", 2), ("[exit]", 2), ("[laughs] hi", 0)])
+def test_a_misspelt_command_is_not_said_to_the_model(run, monkeypatch, line, status):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{line}\n"))
+    ended, _, error = run("interactive", "-m", "repeat_query")
+    assert (ended, "is no command. Did you mean" in error) == (status, bool(status))
+
+
+def test_a_second_correction_still_records_what_the_model_said(run, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.stdin", io.StringIO("x\n[CORRECT] first\n[CORRECT] second\n"))
+    ratings = ("--ratings-file", tmp_path / "ratings")
+    run("interactive", "-m", "repeat_query", "--outfile", tmp_path / "log.jsonl", *ratings)
+    assert '"corrected_from": "x"' in (tmp_path / "log.jsonl").read_text()
+    assert "1 correction(s)" in run("ratings", *ratings)[1]

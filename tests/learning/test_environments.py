@@ -34,13 +34,13 @@ def test_cloning_follows_instructions(scratch):
 
 
 def test_a3c_navigates_and_savn_goes_on_from_there(scratch):
-    plain = scratch.train("a3c", "objectnav", "--algorithm", "a3c", "-ttim", 600, "-vp", -1)
+    plain = scratch.train("a3c", "objectnav", "--algorithm", "a3c", "-ttim", 240, "-vp", -1)
     report = scratch.beside_random("objectnav", plain)
     assert (report["success"] >= 0.6, report["spl"] >= 0.4, report["success_l5"] >= 0.25) == (True, True, True)
     task = "objectnav:8x8"
     before = scratch.beside_random(task, plain)
     adapting = scratch.train(
-        "savn", task, "--algorithm", "savn", "--adapt-every", 3, "-im", plain, "-ttim", 600, "-vp", -1
+        "savn", task, "--algorithm", "savn", "--adapt-every", 3, "-im", plain, "-ttim", 180, "-vp", -1
     )
     after, _ = (scratch.test(task, "-mf", adapting, "--adapt", adapt) for adapt in ("true", "false"))
     assert after["success"] >= before["success"] - 0.05

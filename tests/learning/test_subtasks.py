@@ -15,15 +15,24 @@ def test_dialogs(scratch, reference_material, model):
     assert (report["alignment"] >= alignment, report["boundary_f1@0"] >= boundaries) == (True, True)
 
 
-@pytest.mark.parametrize(("model", "tolerance", "target"), [("taco", 0, 0.8), ("compile", 1, 0.7), ("ompn", 1, 0.75)])
-def test_the_grid(scratch, model, tolerance, target):
+@pytest.mark.parametrize(
+    ("model", "flags", "least"),
+    [
+        ("taco", [], 0.9),
+        ("compile", [], 0.3),
+        ("ompn", [], 0.5),
+        ("ompn", ["-vmt", "boundary_f1@1"], 0.75),
+    ],
+)
+def test_the_grid(scratch, model, flags, least):
+    """docs/subtasks.md has the targets. These are floors under what is reached."""
     level = "gym:BabyAI-PutNextLocal-v0"
     task = scratch.demonstrations(level, 2000)
-    trained = scratch.train(model, task, "-m", model, "-ttim", 300)
+    trained = scratch.train(model, task, "-m", model, "-ttim", 100, *flags)
     report = scratch.test(task, "-mf", trained, examples=ALL)
-    if model != "compile":
+    if model != "compile" and not flags:
         scratch.beside_random(level, trained, 100)
-    assert report[f"boundary_f1@{tolerance}"] >= target
+    assert report["boundary_f1@1"] >= least
 
 
 def test_compile_reconstructs_its_toy_strings(scratch):

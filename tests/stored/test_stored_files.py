@@ -69,7 +69,7 @@ def test_a_token_cache_is_used_as_it_is(enter, tmp_path, monkeypatch):
     assert stored.entries.values.tolist() == fresh.entries.values.tolist() != []
     assert stored.labels.values.tolist() == fresh.labels.values.tolist()
     (entry / "contents.json").write_text(json.dumps({"format_version": cache.FORMAT_VERSION + 1}))
-    with pytest.raises(UserError, match="has format version 2.*Upgrade causerie"):
+    with pytest.raises(UserError, match=r"has format version 2.*Upgrade causerie"):
         cached_tokens()
 
 
@@ -88,5 +88,5 @@ def test_newer_ratings_are_refused(enter):
     enter(FIRST)
     with closing(sqlite3.connect("ratings.sqlite")) as database:
         database.execute(f"PRAGMA user_version = {SCHEMA_VERSION + 1}")
-    with pytest.raises(UserError, match="has schema version 2.*Upgrade causerie"):
+    with pytest.raises(UserError, match=r"has schema version 2.*Upgrade causerie"):
         Ratings.main(ratings_file="ratings.sqlite")

@@ -69,7 +69,7 @@ def test_coco_is_read_from_its_folder_or_either_file(tmp_path):
     ("notes", "words"),
     [
         ([{"image_id": 9, "caption": "a"}], "record 1: there is no image with the id 9"),
-        ([{"image_id": 3}], "not COCO's captions"),
+        ([{"image_id": 3}], 'record 1: the annotation has no "caption"'),
         ([], "no captions"),
     ],
 )
@@ -81,3 +81,16 @@ def test_faults_of_coco_are_named(notes, words, tmp_path):
 def test_any_file_names_its_images_from_where_it_lies(tmp_path):
     (tmp_path / "chat.jsonl").write_text('{"image": "pics/a.jpg", "text": "hi", "labels": ["b"], "episode_done": true}')
     assert examples(tmp_path / "chat.jsonl") == [(tmp_path / "pics/a.jpg", "hi", ("b",))]
+
+
+def test_an_image_in_two_given_splits_draws_a_warning(tmp_path, caplog):
+    write_pictures(tmp_path, 1)
+    (tmp_path / "captions.csv").write_text("image,caption,split\n0.png,a,train\n0.png,b,test\n")
+    examples(tmp_path)
+    assert "such as 0.png, are in two splits" in caplog.text
+
+
+def test_a_table_of_pictures_without_the_header_is_told_of_it(tmp_path):
+    (tmp_path / "captions.csv").write_text("0.png,a red one\n1.png,a blue one\n")
+    with pytest.raises(UserError, match="start with the header image,caption"):
+        examples(tmp_path / "captions.csv")

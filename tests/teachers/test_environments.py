@@ -128,7 +128,7 @@ def test_what_cannot_be_played_is_refused(options, words):
 def test_commands_for_dialogs_refuse_an_environment(run, tmp_path):
     status, _, error = run("convert_data", "-t", "objectnav", "--outfile", tmp_path / "out.jsonl")
     assert status == 2
-    assert "Record some with eval_model --world-logs" in error
+    assert "Record episodes with eval_model --world-logs" in error
 
 
 def test_display_model_shows_an_episode_and_saves_it_as_a_gif(run, tmp_path):

@@ -69,7 +69,8 @@ class Compare(EvaluationCommand):
         settings = [json.dumps({"model": rated_name(each), **given, **dump(each.agent_options)}) for each in loaders]
         write_text(path, _render(names=names, tasks=tasks, sort_by=sort_by, settings=settings))
         for task in tasks:
-            print(f"{task['name']}: {names[0]} against {names[1]}", *map(_describe, task["figures"]), sep="\n")
+            print(f"{task['name']}: {names[0]} (A) against {names[1]} (B), in {task['episodes']} conversation(s)")
+            print(f"{'A':>32}{'B':>12}{'A - B':>12}  (95% interval)", *map(_describe, task["figures"]), sep="\n")
         print(f"Wrote {path}.")
         return {task["name"]: {figure.name: figure for figure in task["figures"]} for task in tasks}
 
@@ -91,7 +92,7 @@ class Compare(EvaluationCommand):
         for loader, names in zip(loaders, known, strict=True):
             if sort_by not in names:
                 raise UserError(
-                    f"--sort-by {sort_by}: {loader.title} has no such marks. Choose from {', '.join(names)}."
+                    f"--sort-by {sort_by}: {loader.title} has no such metric. Choose from {', '.join(names)}."
                 )
         return sort_by
 

@@ -37,7 +37,7 @@ class Export(ModelCommand):
             raise UserError("There is nothing to export. Give a trained model with --model-file.")
         if not issubclass(self.agent_class, DecoderAgent | PretrainedAgent):
             raise UserError(
-                f"{self.origin.path} is a {self.model_name} model, and transformers has no such architecture. "
+                f"{self.origin.path} is of --model {self.model_name}, and transformers has no such architecture. "
                 "transformer/decoder, hf/causal and hf/seq2seq models can be exported."
             )
         idle = {flag.key for flag in all_flags(self.agent_class.options)} - {"trust_remote_code", "label_truncate"}

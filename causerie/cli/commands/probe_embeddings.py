@@ -154,6 +154,7 @@ def _known_words(lexicons: Mapping[str, Lexicon], asked: list[str], most_others:
 def _describe(name: str, probe: Mapping[str, Any]) -> str:
     width = max(map(len, probe["words"]))
     lines = [f"{name}: the two axes hold {sum(probe['explained_variance']):.0%} of the variance."]
+    lines.append(f"  {'':{width}}  {'x':>7} {'y':>7}  neighbours, with their cosines")
     for word, found in probe["words"].items():
         x, y = found["coordinates"]
         nearest = ", ".join(f"{other} {cosine:.2f}" for other, cosine in found["neighbours"].items())

@@ -65,7 +65,7 @@ class Ratings(Command):
             chosen |= {key: each.rater.source for key, each in latest.items() if (each.score or 0) >= options.min_score}
         # A reply that someone has corrected is not one to learn, whatever else was said of it.
         corrections = {(each.dialog, each.reply): each for each in feedback if each.correction}
-        chosen = {key: source for key, source in chosen.items() if key not in corrections}
+        chosen = {key: source for key, source in chosen.items() if key not in corrections and key[1].strip()}
         if options.replies != "preferred":
             chosen |= {(each.dialog, str(each.correction)): each.rater.source for each in corrections.values()}
         if not chosen:
@@ -74,7 +74,7 @@ class Ratings(Command):
         path = prepare_output(outfile, "--outfile")
         write_text(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
         counts = ", ".join(f"{count} chosen by {_BY[source]}" for source, count in Counter(chosen.values()).items())
-        print(f"Wrote {len(chosen)} replies to {path}: {counts}.")
+        print(f"Wrote {len(chosen)} chat(s) to {path}, as JSON lines: {counts}.")
 
 
 def _comparisons(votes: Sequence[Vote]) -> Iterator[dict[str, Any]]:
@@ -96,7 +96,7 @@ def _scores(feedback: Sequence[Feedback]) -> Iterator[dict[str, Any]]:
         own = [each for each in feedback if (each.rater.source, each.model) == (source, model)]
         scores = list({(each.rater, each.dialog, each.reply): each.score for each in own if each.score}.values())
         row = {"source": source, "model": model, "ratings": len(scores)}
-        row |= {"corrections": sum(each.correction is not None for each in own)}
+        row |= {"corrections": len({(each.rater, each.dialog, each.reply) for each in own if each.correction})}
         yield row | ({"mean": sum(scores) / len(scores)} if scores else {})
 
 
@@ -107,7 +107,7 @@ def _describe_comparison(row: dict[str, Any]) -> str:
     ]
     if "rate" in row:
         lines.append(
-            f"  win rate {row['rate']:.1%} (95% interval {row['low']:.1%} to {row['high']:.1%}), "
+            f"  the first one's win rate {row['rate']:.1%} (95% interval {row['low']:.1%} to {row['high']:.1%}), "
             f"binomial test p = {row['p_value']:.3g}"
         )
     return "\n".join(lines)

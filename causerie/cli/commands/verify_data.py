@@ -15,6 +15,7 @@ from causerie.cli.data_report import format_example, format_figures, format_hist
 from causerie.cli.model_command import DEFAULT_MODEL, ModelCommand, ModelOptions
 from causerie.core.errors import MissingSplit, UserError
 from causerie.core.options import RunOptions, option
+from causerie.core.spaces import numeric_shape
 from causerie.data.corpus import Corpus
 from causerie.data.profile import common_unknown_tokens, count_shared_episodes, examples_of, profile
 from causerie.data.splitting import count_shared
@@ -70,6 +71,8 @@ class VerifyData(ModelCommand):
 
     def run(self) -> dict[str, dict[str, dict[str, float]]]:
         corpora = self._load()
+        for corpus in (corpus for own in corpora.values() for corpus in own if len(corpus)):
+            _check_sights(corpus)
         agent = self._agent(corpora)
         asked = self.options.datatype and Datatype.parse(self.options.datatype).split
         by_task: dict[str, dict[str, Corpus]] = {}
@@ -177,3 +180,14 @@ def _overlap(corpus: Corpus, split: str, corpora: Corpora) -> dict[str, float]:
             figures[f"examples_also_in_{earlier}"] = max(count_shared(corpus, other) for other in others)
             figures[f"episodes_also_in_{earlier}"] = max(count_shared_episodes(corpus, other) for other in others)
     return figures
+
+
+def _check_sights(corpus: Corpus) -> None:
+    """What a task shows besides its text."""
+    from causerie.agents.gallery import check_image_files
+
+    first = corpus.message(0)
+    if numeric_shape(first.get("state", first.get("image"))) and ("label_candidates" in first or "bounds" in first):
+        raise UserError(f"{corpus.name} holds demonstrations, which have no tokens to count. See it with display_data.")
+    if "image" in first:
+        check_image_files((corpus.message(row).get("image") for row in range(len(corpus))), corpus.name)

@@ -22,6 +22,8 @@ def read_words(given: str) -> dict[str, str | None]:
         for word in words:
             if classes.setdefault(word, name.strip() or None) != (name.strip() or None):
                 raise UserError(f"{place}: {word!r} is listed twice, and not in the same class. Keep one.")
+    if not classes:
+        raise UserError(f"--words {excerpt(given)} holds no words. Write {_EXAMPLE}")
     names = set(classes.values())
     if None in names and len(names) > 1:
         loose = next(word for word, name in classes.items() if name is None)

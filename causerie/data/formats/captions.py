@@ -4,14 +4,16 @@ import contextlib
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from causerie.core.errors import DataError, UserError
-from causerie.core.notices import say_once
+from causerie.core.notices import say_once, warn_once
 from causerie.data.formats.chats import split_of
 from causerie.data.formats.options import ReadingOptions
+from causerie.data.formats.pictures import PICTURE_ENDING
 from causerie.data.formats.reading import Misfit, Reading, Record, Section, plain
 from causerie.data.formats.table import Table
 from causerie.data.formats.text import find_encoding, open_text
@@ -19,7 +21,6 @@ from causerie.data.formats.text import find_encoding, open_text
 _IMAGES = ("image", "imagename", "imagefile", "imagepath", "filename", "filepath", "file", "img", "path", "imageid")
 _CAPTIONS = ("caption", "captions", "comment", "description", "answer", "reply", "response", "text")
 _QUESTIONS = ("question", "prompt", "text")
-_PICTURE = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?|ppm|pgm|npy)\b", re.IGNORECASE)
 _COCO = re.compile(r'^\W*\{(?=.*"(images|annotations)"\s*:\s*\[)(?=.*"(file_name|image_id)"\s*:)', re.DOTALL)
 _HEAD_CHARACTERS = 1 << 16
 
@@ -40,17 +41,13 @@ class _Header(NamedTuple):
     split: str | None
 
 
-def names_a_picture(value: object) -> bool:
-    return isinstance(value, str) and "://" not in value and bool(_PICTURE.fullmatch(Path(value).suffix))
-
-
 def holds_captions(path: Path) -> bool:
     with contextlib.suppress(UserError, OSError):
         # Every file of a task is asked, and finding its encoding means reading it all.
         with open_text(path, "latin-1") as file:
             head = file.read(_HEAD_CHARACTERS).replace("\0", "").lstrip("\xef\xbb\xbf\xff\xfe")
         header, _, rows = head.partition("\n")
-        return bool(_COCO.match(head) or (_header_of(header) and _PICTURE.search(rows)))
+        return bool(_COCO.match(head) or (_header_of(header) and PICTURE_ENDING.search(rows)))
     return False
 
 
@@ -67,6 +64,9 @@ def read_captions(path: Path, encoding: str | None, image_folder: str | None) ->
     reading.report()
     if not grouped:
         raise DataError(path, None, "there are no captions in it. Check that it was saved whole.")
+    splits = {(image, split) for image, _, split in grouped}
+    if shared := [image for image, count in Counter(image for image, _ in splits).most_common() if count > 1]:
+        warn_once(f"{path}: {len(shared)} image(s), such as {shared[0]}, are in two splits, which flatters the scores.")
     folder = _folder_of_images(path, image_folder, [image for image, _, _ in grouped])
     say_once(f"{path} holds captions of images in {folder}.")
     for (image, question, split), labels in grouped.items():
@@ -108,21 +108,23 @@ def _from_coco(path: Path, encoding: str, reading: Reading) -> Iterator[_Caption
         with open_text(path, encoding) as file:
             document = json.loads(file.read().lstrip("\ufeff"))
         files = {image["id"]: str(image["file_name"]) for image in document["images"]}
-        notes = [(note["image_id"], note["caption"].strip()) for note in document["annotations"]]
+        notes = [(note["image_id"], note.get("caption")) for note in document["annotations"]]
     except json.JSONDecodeError as error:
         raise DataError(path, error.lineno, f"{error.msg}. Check that the file was saved whole.") from None
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError):
         raise DataError(
             path,
             None,
-            f"not COCO's captions ({error!r}). They have images with an id and a file_name, and annotations with an "
+            "these are not COCO's captions. Those have images with an id and a file_name, and annotations with an "
             "image_id and a caption.",
         ) from None
     for number, (image, text) in enumerate(notes, start=1):
         record = Record(None, None, number=number)
         if not isinstance(image, int | str) or image not in files:
             raise reading.fault(record, f"there is no image with the id {image!r}. Add it, or remove the annotation.")
-        if text:
+        if not isinstance(text, str):
+            raise reading.fault(record, 'the annotation has no "caption". Give a file of captions, or remove it.')
+        if text := text.strip():
             yield _Caption(files[image], None, text)
         else:
             reading.count("annotation(s) have no caption, and are left out", record)

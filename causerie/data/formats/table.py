@@ -10,6 +10,7 @@ from causerie.core.errors import DataError, excerpt
 from causerie.core.notices import say_once
 from causerie.data.formats.columns import Unrecognised, choose_columns
 from causerie.data.formats.options import ReadingOptions
+from causerie.data.formats.pictures import names_a_picture
 from causerie.data.formats.reading import Misfit, Record
 from causerie.data.formats.text import MAX_LINE_CHARACTERS, read_lines
 
@@ -105,6 +106,8 @@ def explain_no_table(path: Path, head: Head, options: ReadingOptions) -> DataErr
     try:
         choose_columns(names, options)
     except Misfit as problem:
+        if any(names_a_picture(cell.strip()) for _, cells in rows for cell in cells):
+            return DataError(path, number, "for captions, start with the header image,caption, and give each a row.")
         return DataError(path, number, f"{problem} Without a header, count from 1: --text-column 1 --label-column 2.")
     return None
 

@@ -24,6 +24,8 @@ def _as_messages(episode: Episode) -> Iterator[str]:
 def _as_parlai_text(episode: Episode) -> Iterator[str]:
     for message in episode:
         _require(message, "text", "labels")
+        if isinstance(message.get("sketch"), list):
+            message = Message(message, sketch=json.dumps(message["sketch"], ensure_ascii=False))
         for name, value in message.items():
             if not is_field_name(name) or (name == "reward" and type(value) not in (int, float)):
                 raise Misfit(f"this format cannot hold {excerpt(value)} under {name!r}. See --ignore-fields.")

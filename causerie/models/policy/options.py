@@ -38,8 +38,8 @@ class AdaptationOptions(Options):
     learned_loss: bool = option(
         False, training_only=True, help="Give the policy a loss of its own to adapt by. --algorithm savn does."
     )
-    adapt: bool = option(
-        True, scope=Scope.RUN, needs=_WITH_LEARNED_LOSS, help="Take the inner steps. false shows what they are worth."
+    adapt: bool | None = option(
+        None, scope=Scope.RUN, needs=_WITH_LEARNED_LOSS, help="false leaves the inner steps out, to show their worth."
     )
     adapt_every: int = option(6, minimum=1, needs=_WITH_LEARNED_LOSS, help="Actions between two inner steps.")
     adapt_steps: int = option(4, minimum=1, needs=_WITH_LEARNED_LOSS, help="Most inner steps in an episode.")

@@ -30,7 +30,8 @@ class Film:
         self._actions.setdefault((exchange.task, exchange.row), []).append(exchange.reply.get("action"))
 
     def write(self) -> None:
-        # Gymnasium's own environments start pygame, which looks for a sound card and greets the user.
+        # Gymnasium's own environments start pygame, which looks for a screen and a sound card, and greets the user.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         pictures = (each for place, actions in self._actions.items() for each in self._pictures(*place, actions))

@@ -33,7 +33,7 @@ class RewardLearningOptions(RunOptions):
     rollout_steps: int = option(
         128, minimum=1, needs=_only("a2c", "ppo", "a3c"), help="Actions in each environment before learning from them."
     )
-    discount: float = option(0.99, "--discount", "--gamma", minimum=0, maximum=1, help="Of later rewards.")
+    discount: float = option(0.99, minimum=0, maximum=1, help="Of later rewards.")
     gae_lambda: float = option(
         0.95, minimum=0, maximum=1, needs=_WITH_CRITIC, help="0 trusts the critic after one step, and 1 never."
     )

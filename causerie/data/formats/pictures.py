@@ -1,0 +1,10 @@
+"""How the name of an image's file is told from other text."""
+
+import re
+from pathlib import Path
+
+PICTURE_ENDING = re.compile(r"\.(jpe?g|png|gif|bmp|webp|tiff?|ppm|pgm|npy)\b", re.IGNORECASE)
+
+
+def names_a_picture(value: object) -> bool:
+    return isinstance(value, str) and "://" not in value and bool(PICTURE_ENDING.fullmatch(Path(value).suffix))
