@@ -39,6 +39,8 @@ def test_a_model_replies_and_its_run_resumes_as_they_did(enter, folder, name, ex
     enter(folder)
     now = behaviour(name, expected["task"])
     assert (now["replies"], now["figure"]) == (expected["replies"], pytest.approx(expected["figure"], rel=1e-4))
+    if "resumed" not in expected:
+        return
     assert carried_on(name) == pytest.approx(expected["resumed"], rel=1e-2)
     said = "".join(capsys.readouterr())
     assert f"Resuming from {name}.checkpoint at step {STEPS}." in said

@@ -21,15 +21,29 @@ from tests.support.runs import trainstats
 from tests.support.zoo import ZOO, training_options, write_zoo
 
 STEPS, FURTHER_STEPS = 4, 6
-_STEADY = {"vstep": 2, "lr_scheduler": "none", "warmup_updates": -1, "warmup_share": None}
+# The checkpoints of these differ from others' only in their weights, and are the largest.
+_MODEL_FILE_ONLY = (
+    "policy",
+    "hf_causal",
+    "hf_seq2seq",
+    "transformer_decoder",
+    "transformer_generator",
+    "hred",
+    "cvae",
+    "transformer_ranker",
+    "compile",
+    "ompn",
+)
 
 
 def runs():
-    """By name. Each leaves a model file and a checkpoint."""
+    """By name. Each leaves a model file, and most a checkpoint."""
     small = {"hiddensize": 8, "embeddingsize": 8, "numlayers": 1}
     pole = {"task": "gym:CartPole-v1", "hidden_sizes": 4, "episodes": 2, "device": "cpu"}
     return {
         **{model.replace("/", "_"): training_options(model) for model in ZOO},
+        "seq2seq": training_options("seq2seq", **small),
+        "dialogwae": training_options("dialogwae", **small, critic_size=4),
         "subwords": training_options("transformer/decoder", dict_tokenizer=None, next_utterance_weight=0.5),
         "lora": training_options("hf/causal", lora_rank=2),
         "two_tasks": training_options("seq2seq", **small, task="talk,more_talk", dict_tokenizer="bytelevelbpe"),
@@ -81,10 +95,10 @@ def main():
         write_zoo()
         expected = {}
         for name, options in runs().items():
-            options |= {"model_file": name, "max_train_steps": STEPS, **_STEADY}
+            options |= {"model_file": name, "max_train_steps": STEPS, "vstep": 1}
             succeed_on_ranks(2, "train_model", options) if name == "sharded" else TrainModel.main(**options)
             expected[name] = {"task": options["task"], **behaviour(name, options["task"])}
-            kept = (f"{name}.checkpoint", f"{name}.checkpoint.shards")
+            kept = () if name in _MODEL_FILE_ONLY else (f"{name}.checkpoint", f"{name}.checkpoint.shards")
             for path in Path().glob(f"{name}.*"):
                 if path.name not in kept:
                     path.unlink()
@@ -101,7 +115,7 @@ def main():
         (entry,) = Path(f"{scratch}/fresh/tokens").iterdir()
         shutil.copytree(entry, "token_cache")
         with contextlib.chdir(shutil.copytree(folder, f"{scratch}/copy")):
-            for name in expected:
+            for name in (name for name in expected if name not in _MODEL_FILE_ONLY):
                 expected[name]["resumed"] = carried_on(name)
         Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
