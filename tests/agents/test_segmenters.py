@@ -144,11 +144,11 @@ def test_taco_moves_along_its_sketch_and_then_says_done(demonstrations, tmp_path
     agent, opening = create_agent(model_file=tmp_path / "model"), create_teacher(PUT_NEXT).act()
     agent.network.policies.biases[0].data[:, 0, 3:5] = 100 * agent.network.any_stop.bias.new_tensor([[1, 0], [0, 1]])
     said = []
-    for stop, message in zip((100, -100, 100), (opening, *[opening.replace(sketch=None)] * 2), strict=True):
+    for stop, message in zip((100, -100, 100, 100), (opening, *[opening.replace(sketch=None)] * 3), strict=True):
         agent.network.any_stop.bias.data.fill_(stop)
         agent.observe(message)
         said.append(agent.act().text)
-    assert said == ["pickup", "pickup", "done"]
+    assert said == ["pickup", "pickup", "drop", "done"]
 
 
 @pytest.mark.parametrize(

@@ -78,15 +78,13 @@ class Taco(Segmenter):
     def act(
         self, seen: Tensor, sketches: Sequence[Sequence[int]], memories: Sequence[Any]
     ) -> tuple[Tensor, Tensor, list[Any]]:
-        """A memory is the place in the sketch. As in training, the first step belongs to the first sub-task."""
+        """A memory is the place in the sketch. As in training, each sub-task takes one step before it may stop."""
         padded, lengths = self.pad_sketches(sketches)
         places = []
         for stops, sketch, place in zip(
             self._stop_logits(seen[:, None], padded)[:, 0].tolist(), sketches, memories, strict=True
         ):
-            while place is not None and place < len(sketch) and stops[place] > 0:
-                place += 1
-            places.append(place or 0)
+            places.append(0 if place is None else place + (place < len(sketch) and stops[place] > 0))
         reached = lengths.new_tensor(places)
         current = padded.gather(1, reached.minimum(lengths - 1)[:, None])
         return self.policies(seen[:, None], current)[:, 0, 0], reached == lengths, places
