@@ -15,22 +15,14 @@ def test_dialogs(scratch, reference_material, model):
     assert (report["alignment"] >= alignment, report["boundary_f1@0"] >= boundaries) == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("model", "flags", "least"),
-    [
-        ("taco", [], 0.9),
-        ("compile", [], 0.3),
-        ("ompn", [], 0.5),
-        ("ompn", ["-vmt", "boundary_f1@1"], 0.75),
-    ],
-)
-def test_the_grid(scratch, model, flags, least):
+@pytest.mark.parametrize(("model", "steps", "least"), [("taco", 1350, 0.9), ("compile", 400, 0.3), ("ompn", 150, 0.75)])
+def test_the_grid(scratch, model, steps, least):
     """docs/subtasks.md has the targets. These are floors under what is reached."""
     level = "gym:BabyAI-PutNextLocal-v0"
     task = scratch.demonstrations(level, 2000)
-    trained = scratch.train(model, task, "-m", model, "-ttim", 100, *flags)
+    trained = scratch.train(model, task, "-m", model, "-tstep", steps)
     report = scratch.test(task, "-mf", trained, examples=ALL)
-    if model != "compile" and not flags:
+    if model != "compile":
         scratch.beside_random(level, trained, 100)
     assert report["boundary_f1@1"] >= least
 
