@@ -19,7 +19,7 @@ def test_whatever_is_new_is_in_the_snapshot():
 
 
 def test_a_removal_is_noticed(monkeypatch):
-    monkeypatch.delitem(AGENTS.built_in, "hred")
+    monkeypatch.setattr(AGENTS, "built_in", {name: each for name, each in AGENTS.built_in.items() if name != "hred"})
     monkeypatch.setattr(causerie.Dialog, "hear", lambda self, heard: self)
     monkeypatch.delattr(causerie.LiveChat, "undo")
     gone = facts(read_snapshot()) - facts(surface())

@@ -185,6 +185,6 @@ def test_verify_data_names_every_faulty_image(folder, run):
     assert (status, "7.png of" in error, "8.png: cannot identify" in error) == (2, True, True)
 
 
-def test_a_model_that_sees_no_images_says_so(task, caplog):
+def test_a_model_that_sees_no_images_says_so(task, capsys):
     TrainModel.main(task=task, **TINY | {"model": "seq2seq"}, max_train_steps=1, skip_generation=True)
-    assert "has the field image, which Seq2Seq does not see" in caplog.text
+    assert "has the field image, which Seq2Seq does not see" in "".join(capsys.readouterr())

@@ -83,11 +83,11 @@ def test_any_file_names_its_images_from_where_it_lies(tmp_path):
     assert examples(tmp_path / "chat.jsonl") == [(tmp_path / "pics/a.jpg", "hi", ("b",))]
 
 
-def test_an_image_in_two_given_splits_draws_a_warning(tmp_path, caplog):
+def test_an_image_in_two_given_splits_draws_a_warning(tmp_path, capsys):
     write_pictures(tmp_path, 1)
     (tmp_path / "captions.csv").write_text("image,caption,split\n0.png,a,train\n0.png,b,test\n")
     examples(tmp_path)
-    assert "such as 0.png, are in two splits" in caplog.text
+    assert "such as 0.png, are in two splits" in "".join(capsys.readouterr())
 
 
 def test_a_table_of_pictures_without_the_header_is_told_of_it(tmp_path):
