@@ -129,7 +129,7 @@ def test_rounds_are_added_as_the_run_goes_on(selfplay, monkeypatch):
     monkeypatch.setattr("causerie.worlds.selfplay.world._ROUNDS_TO_GROW", 3)
     with before_call(SelfPlayWorld, "advantages", 0, None) as calls:
         TrainModel.main(**selfplay, tstep=6, max_turn=5, supervised_share=0, batchsize=2, reward=f"{EXAMPLE}:asks")
-    assert [len(chats[0].said) // 2 for _, chats in calls] == [3, 3, 3, 4, 5, 5]
+    assert [len(chats[0].said) // 2 for _, chats, *_ in calls] == [3, 3, 3, 4, 5, 5]
 
 
 @pytest.mark.parametrize("model", ["seq2seq", "transformer/generator", "hred"])
