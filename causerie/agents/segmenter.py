@@ -1,4 +1,4 @@
-"""`--model taco`, `compile` and `ompn`: they learn from whole episodes, and reply to each step with its `segment`."""
+"""Agents that learn from whole episodes, and reply to each step with its `segment`. A subclass supplies the network."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -24,11 +24,8 @@ from causerie.data.corpus import Corpus
 from causerie.data.ragged import Ragged, offsets_of, ranges
 from causerie.data.steps import Episode, Inventory, episodes_in
 from causerie.models.policy.frames import Frames
-from causerie.models.segmenting.compile import Compile
 from causerie.models.segmenting.network import Parse, Segmenter, Steps
-from causerie.models.segmenting.ompn import Ompn
-from causerie.models.segmenting.options import CompileShape, OmpnShape, SketchOptions, StepOptions, TacoShape
-from causerie.models.segmenting.taco import Taco
+from causerie.models.segmenting.options import StepOptions
 from causerie.runtime.device import to_device
 from causerie.runtime.options import DeviceOptions
 
@@ -237,71 +234,3 @@ class SegmenterAgent(TrainableAgent):
 
 def _segment_fields(segment: int, sketch: Sequence[str]) -> dict[str, Any]:
     return {"segment": segment} | ({"subtask": sketch[segment]} if sketch else {})
-
-
-class TacoOptions(SegmenterOptions):
-    shape: TacoShape = TacoShape()
-
-
-class TacoAgent(SegmenterAgent):
-    """Aligns an episode with its sketch, by a policy and a stop probability for each sub-task."""
-
-    options: TacoOptions = TacoOptions()
-    network: Taco
-    training_defaults: ClassVar[Mapping[str, Any]] = {
-        **SegmenterAgent.training_defaults,
-        "batchsize": 170,
-        "learningrate": 3e-3,
-    }
-    _without_sketch = "Add one, or use --model ompn or compile, which do without."
-
-    def build_network(self) -> Taco:
-        return Taco(self.inventory, self.options.steps, self.options.shape)
-
-    def loss(self, batch: Batch) -> Loss:
-        self.network.updates = self.updates
-        return super().loss(batch)
-
-    @classmethod
-    def _given_segments(cls, options: Any) -> None:
-        return None
-
-
-class CompileOptions(SegmenterOptions):
-    sketches: SketchOptions = SketchOptions()
-    shape: CompileShape = CompileShape()
-
-
-class CompileAgent(SegmenterAgent):
-    """Cuts an episode into a given number of segments, so that one code explains the actions of each."""
-
-    options: CompileOptions = CompileOptions()
-    _without_sketch = "Add one, or give the number of --segments."
-
-    def build_network(self) -> Compile:
-        reads_sketch = self.options.sketches.read_sketch and bool(self.inventory.subtasks)
-        return Compile(self.inventory, self.options.steps, self.options.shape, reads_sketch)
-
-    def _act(self, batch: Batch) -> Replies:
-        raise UserError("compile segments whole episodes, and cannot act in one. Use demonstrations, or taco or ompn.")
-
-
-class OmpnOptions(SegmenterOptions):
-    sketches: SketchOptions = SketchOptions()
-    shape: OmpnShape = OmpnShape()
-
-
-class OmpnAgent(SegmenterAgent):
-    """Clones the actions with a memory of several levels, and sees a boundary where a high one is written."""
-
-    options: OmpnOptions = OmpnOptions()
-    training_defaults: ClassVar[Mapping[str, Any]] = {
-        **SegmenterAgent.training_defaults,
-        "learningrate": 5e-4,
-        "gradient_clip": 0.2,
-    }
-    _without_sketch = None
-
-    def build_network(self) -> Ompn:
-        reads_sketch = self.options.sketches.read_sketch and bool(self.inventory.subtasks)
-        return Ompn(self.inventory, self.options.steps, self.options.shape, reads_sketch)
