@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor
 from causerie.agents.agent import Use
 from causerie.agents.candidates import Candidates, commonest_replies, read_fixed_candidates
 from causerie.agents.lexicon import Lexicon
+from causerie.agents.score_table import ScoreTable
 from causerie.agents.trainable import Loss, TrainableAgent
 from causerie.agents.vector_cache import VectorCache
 from causerie.core.batch import Batch, Column, Replies
@@ -39,7 +40,6 @@ from causerie.data.vectorizer import EncoderVectorizer, Example
 from causerie.models.bi_encoder import BiEncoder, BiEncoderShape
 from causerie.runtime.device import to_device
 from causerie.runtime.options import DeviceOptions
-from causerie.scoring.selection import HITS_AT
 
 _FROM_THE_EXAMPLES = ("inline", "batch-all-cands")
 _SAME_FOR_ALL = ("fixed", "vocab")
@@ -74,15 +74,6 @@ class RankerOptions(RunOptions):
     history: DelimitedHistoryOptions = DelimitedHistoryOptions()
     dictionary: DictionaryOptions = DictionaryOptions()
     device: DeviceOptions = DeviceOptions()
-
-
-class _Table(NamedTuple):
-    """Each is (rows, candidates)."""
-
-    scores: Tensor
-    """Minus infinity where a candidate is not on offer to a row."""
-    right: Tensor
-    """True for each candidate on offer that equals a label."""
 
 
 class RankerAgent(TrainableAgent):
@@ -176,9 +167,8 @@ class RankerAgent(TrainableAgent):
         table = self._table(examples, messages, candidates, self._encode(candidates.texts), on_offer)
         if not (on_offer & ~candidates.matching([message.answers for message in messages])).any():
             warn_once("A batch had no wrong candidate, so it taught nothing. If many do, raise --batchsize.")
-        losses, ranks = _losses(table), _ranks(table)
-        columns = _columns(table, losses, ranks, messages) | {"train_accuracy": Column(ranks == 1, np.ones(len(batch)))}
-        return Loss(losses.sum(), len(batch), self._replies(examples, [{} for _ in examples], columns))
+        columns = table.columns(messages) | {"train_accuracy": Column(table.ranks == 1, np.ones(len(batch)))}
+        return Loss(table.losses.sum(), len(batch), self._replies(examples, [{} for _ in examples], columns))
 
     @torch.no_grad()
     def batch_act(self, batch: Batch) -> Replies:
@@ -192,10 +182,10 @@ class RankerAgent(TrainableAgent):
         if not candidates.texts:
             return self._replies(examples, [{} for _ in examples], {})
         table = self._table(examples, messages, candidates, vectors, on_offer)
-        columns = _columns(table, _losses(table), _ranks(table), messages)
+        columns = table.columns(messages)
         if sum(columns["loss"].counts.tolist()) < sum(columns["mrr"].counts.tolist()):
             warn_once("Some labels are not among the candidates. They count as misses, and have no loss or rank.")
-        fields = _ranked(table, candidates)
+        fields = table.best_of(candidates)
         for row, own in enumerate(fields):
             if own and batch.wants_text:
                 blocks = is_chat and self.options.repeat_blocking_heuristic and not messages[row].label_candidates
@@ -281,12 +271,12 @@ class RankerAgent(TrainableAgent):
         candidates: Candidates,
         vectors: Tensor,
         on_offer: np.ndarray,
-    ) -> _Table:
+    ) -> ScoreTable:
         with self.placement.autocast():
             scores = self.network([example.context for example in examples], vectors)
         right = on_offer & candidates.matching([message.answers for message in messages])
         withheld = to_device(~on_offer, scores.device)
-        return _Table(scores.masked_fill(withheld, -torch.inf), to_device(right, scores.device))
+        return ScoreTable(scores.masked_fill(withheld, -torch.inf), to_device(right, scores.device))
 
     def _replies(
         self, examples: Sequence[Example], fields: Sequence[Mapping[str, Any]], columns: Mapping[str, Column]
@@ -303,36 +293,3 @@ def _no_candidates(lack: str, source: str, training: bool) -> UserError:
         f"{flag} {source} ranks the examples' label_candidates, and {lack}. "
         f"Add --sampled-candidates 20, or use {flag} batch or fixed."
     )
-
-
-def _losses(table: _Table) -> Tensor:
-    """(rows,): minus the log-probability of all right candidates together, so that none counts against another."""
-    return table.scores.logsumexp(1) - table.scores.masked_fill(~table.right, -torch.inf).logsumexp(1)
-
-
-def _ranks(table: _Table) -> Tensor:
-    """(rows,): the place of the first right candidate, from 1, in the order of `_ranked`."""
-    scores = table.scores.detach()
-    best, column = scores.masked_fill(~table.right, -torch.inf).max(1, keepdim=True)
-    earlier = torch.arange(scores.shape[1], device=scores.device) < column
-    return 1 + ((scores > best) | ((scores == best) & earlier)).sum(1)
-
-
-def _columns(table: _Table, losses: Tensor, ranks: Tensor, messages: Sequence[Message]) -> dict[str, Column]:
-    found, labelled = table.right.any(1), np.array([int(bool(message.answers)) for message in messages])
-    return {
-        "loss": Column(losses.detach().masked_fill(~found, 0), found.long()),
-        "rank": Column(ranks * found, found.long()),
-        "mrr": Column(found / ranks, labelled),
-    }
-
-
-def _ranked(table: _Table, candidates: Candidates) -> list[dict[str, Any]]:
-    """Each row's best candidates, as many as hits@k reads. A row that was offered none gives no reply."""
-    scores, order = (part[:, : HITS_AT[-1]].tolist() for part in table.scores.sort(dim=1, descending=True, stable=True))
-    fields: list[dict[str, Any]] = []
-    for own_scores, columns in zip(scores, order, strict=True):
-        offered = [score for score in own_scores if score != -np.inf]
-        texts = [candidates.texts[column] for column in columns[: len(offered)]]
-        fields.append({"text_candidates": texts, "sorted_scores": offered} if texts else {})
-    return fields
