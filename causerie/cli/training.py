@@ -13,23 +13,20 @@ from typing import TYPE_CHECKING
 import torch
 
 from causerie.agents.trainable import TrainableAgent
-from causerie.cli.command import require_fitting_log, require_labels
 from causerie.cli.curriculum import curriculum_teacher
 from causerie.cli.evaluation import in_data_order
 from causerie.cli.extra_evaluation import ExtraEvaluation
+from causerie.cli.training_data import load_splits
 from causerie.cli.world_options import users_world
-from causerie.core.errors import MissingSplit, UserError
 from causerie.core.fingerprint import fingerprint
 from causerie.core.metrics import Report
 from causerie.core.options import all_flags, dump
-from causerie.data.splitting import count_shared
 from causerie.runtime.files import beside
 from causerie.runtime.model_file import read_model
 from causerie.runtime.randomness import GlobalRandomness, RandomnessOfRanks, seed_everything
 from causerie.runtime.ranks import current_ranks
 from causerie.teachers.curriculum.options import TASKS
 from causerie.teachers.curriculum.teacher import CurriculumTeacher
-from causerie.teachers.task import Datatype
 from causerie.teachers.teacher import Teacher
 from causerie.train.evaluator import Evaluator
 from causerie.train.loop import TrainLoop
@@ -60,7 +57,7 @@ class Training:
         self._ranks = current_ranks()
         self._stop_signal = StopSignal()
         self._transcript = self._open_transcript()
-        self._teachers = self._load_teachers()
+        self._teachers = load_splits(command)
         self._require_like_ranks()
         seed_everything(options.seed)
         self._agent = agent = command.load_agent(
@@ -141,36 +138,6 @@ class Training:
         transcript = Transcript(options.world_logs, "--world-logs", options.transcript, command.settings.dump())
         command.cleanup.callback(transcript.close)
         return transcript
-
-    def _load_teachers(self) -> dict[str, Teacher]:
-        """With `--evaltask`, lone files on either side are used whole. Without it, they are split."""
-        options = self._options
-        evaltask = options.loop.validation.task
-        load = partial(self._command.teacher, whole_file=evaltask is not None, marking=options.marking)
-        held_out = replace(options.tasks, task=evaltask or options.tasks.task)
-        teachers = {
-            "train": load(options.tasks, Datatype.parse(options.datatype), weights=options.mix.multitask_weights)
-        }
-        further = self._command.acting.environments_of(teachers["train"])
-        try:
-            teachers["valid"] = load(held_out, Datatype("valid"), further=further)
-        except MissingSplit as error:
-            raise UserError(f"{error} Training needs validation data; --evaltask can name other data for it.") from None
-        try:
-            teachers["test"] = load(held_out, Datatype("test"), optional=True, further=further)
-            require_fitting_log(options.transcript, teachers["test"])
-        except MissingSplit as error:
-            if options.loop.validation.run_test_after_validation or options.world_logs:
-                raise UserError(f"{error} --run-test-after-validation and --world-logs need test data.") from None
-            log.info("There will be no test report. %s", error)
-        for split, teacher in teachers.items():
-            require_labels(teacher)
-            if recorded := [corpus for corpus in teacher.corpora if not corpus.is_live]:
-                episodes, examples = sum(each.num_episodes for each in recorded), sum(map(len, recorded))
-                log.info("%s: %d episodes, %d examples.", split, episodes, examples)
-            if split != "train":
-                _warn_of_overlap(teacher, teachers["train"])
-        return teachers
 
     def _require_like_ranks(self) -> None:
         """Ranks that differ would wait for each other at different places, or train on a muddle."""
@@ -286,18 +253,6 @@ class Training:
                 self._loop.statistics() | {f"final_{name}_report": each for name, each in reports.items()}
             )
         return reports["valid"], reports["test"]
-
-
-def _warn_of_overlap(held_out: Teacher, train: Teacher) -> None:
-    for corpus in held_out.corpora:
-        shared = max(count_shared(corpus, other) for other in train.corpora)
-        # Some overlap is natural: many conversations open with the same greeting.
-        if shared > len(corpus) / 20:
-            split = held_out.task.datatype.split
-            log.warning(
-                "%d of the %d %s examples of %s overlap with the training data, which flatters the %s scores.",
-                *(shared, len(corpus), split, corpus.name, split),
-            )
 
 
 def _seconds_at(model_file: Path, steps: int) -> float:
