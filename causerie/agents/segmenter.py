@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,10 +19,11 @@ from causerie.core.message import Message
 from causerie.core.options import RunOptions, refuse_changed
 from causerie.core.sketch import sketch_of
 from causerie.core.stateful import State, unpack
+from causerie.core.steps import Episode, Inventory
 from causerie.data.batching import Packing
 from causerie.data.corpus import Corpus
 from causerie.data.ragged import Ragged, offsets_of, ranges
-from causerie.data.steps import Episode, Inventory, episodes_in
+from causerie.data.steps import episodes_in
 from causerie.models.policy.frames import Frames
 from causerie.models.segmenting.network import Parse, Segmenter, Steps
 from causerie.models.segmenting.options import StepOptions
@@ -64,7 +65,8 @@ class SegmenterAgent(TrainableAgent):
     @classmethod
     def create(cls, options: Any, corpora_of: Callable[[str], Sequence[Corpus]]) -> Self:
         corpora, steps = corpora_of("train"), options.steps
-        inventory = Inventory.of(corpora, steps.vocabulary_size, steps.replies_as, cls._given_segments(options))
+        first, episodes = corpora[0].message(0), chain.from_iterable(map(episodes_in, corpora))
+        inventory = Inventory.of(first, episodes, steps.vocabulary_size, steps.replies_as, cls._given_segments(options))
         agent = cls(options, inventory)
         for corpus in corpora:
             agent._check(corpus)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from causerie.core.message import Message
-from causerie.data.steps import Episode, Inventory
+from causerie.core.steps import Episode, Inventory
 from causerie.models.policy.film import SIZES, FilmSight
 from causerie.models.policy.frames import CELL_VALUES, Frames
 from causerie.models.policy.network import RealActions

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from causerie.data.steps import Inventory
+from causerie.core.steps import Inventory
 from causerie.models.segmenting.network import IMPOSSIBLE, Parse, Segmenter, SketchEncoder, Steps, segments_from
 from causerie.models.segmenting.options import OmpnShape, StepOptions
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from causerie.data.steps import Inventory
+from causerie.core.steps import Inventory
 from causerie.models.segmenting.network import IMPOSSIBLE, Parse, Segmenter, Steps, with_average
 from causerie.models.segmenting.options import StepOptions, TacoShape
 
