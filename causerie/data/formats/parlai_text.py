@@ -17,6 +17,7 @@ ENCODED = "percent_encoded"
 _PERCENT_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in "%\\\r\n\t|_"}
 
 _KNOWN_FIELDS = ("text", "labels", "label_candidates", "episode_done", "reward")
+_USUAL_EXTRAS = ("id", "pinned", "said", "sketch", "image", *LIST_FIELDS)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False, "": False}
 _SPACED_FIELD = re.compile(r" (labels|episode_done):")
 _SPACED_END = re.compile(r" episode_done:(?i:true|false|[01])\s*$")
@@ -27,7 +28,9 @@ _LONG_EPISODE = 50
 
 def read_parlai_text(path: Path, encoding: str = UTF8) -> Iterator[dict[str, Any]]:
     names: set[str] = set(_KNOWN_FIELDS)
-    examples = episodes = 0
+    met_once: dict[str, str] = {}
+    examples = episodes = last_number = first_gap = 0
+    is_mid_episode = False
     for number, line in read_lines(path, encoding):
         if not line.strip():
             continue
@@ -35,17 +38,21 @@ def read_parlai_text(path: Path, encoding: str = UTF8) -> Iterator[dict[str, Any
             message = _parse_line(line)
         except ValueError as error:
             raise DataError(path, number, str(error)) from None
+        if met_once:
+            met_once = {name: warning for name, warning in met_once.items() if name not in message}
         if not names.issuperset(message):
-            for name in sorted(message.keys() - names):
-                warn_of_near_miss(f"{path}, line {number}", name)
-                # What follows a raw tab passes for a field if it is like "Note: this", "10:30" or a URL.
-                if name.isdecimal() or str(message[name]).startswith((" ", "//")):
-                    field = excerpt(f"{name}:{message[name]}")
-                    warn_once(f"{path}, line {number}: {field} is an extra field. Write a tab inside a text as \\t.")
+            met_once |= _meet_fields(f"{path}, line {number}", message, names)
             names.update(message)
+        if is_mid_episode and number > last_number + 1:
+            first_gap = first_gap or last_number + 1
+        last_number, is_mid_episode = number, not message["episode_done"]
         examples += 1
         episodes += message["episode_done"]
         yield message
+    if met_once and examples > 1:
+        warn_once(next(iter(met_once.values())))
+    if first_gap:
+        warn_once(f"{path}, line {first_gap}: a blank line does not end an episode. Mark ends with episode_done:True.")
     warn_of_giant_episode(str(path), examples, episodes)
 
 
@@ -86,6 +93,20 @@ def warn_of_giant_episode(source: str, examples: int, episodes: int) -> None:
         warn_once(
             f"{source} has {examples} examples but hardly an end of an episode. Mark ends with episode_done:True."
         )
+
+
+def _meet_fields(place: str, message: Mapping[str, Any], known: set[str]) -> dict[str, str]:
+    """What follows a raw tab may pass for a field. Gives the warnings that are due if no other line has the name."""
+    doubts = {}
+    for name in sorted(message.keys() - known):
+        warn_of_near_miss(place, name)
+        warning = f"{place}: {excerpt(f'{name}:{message[name]}')} is an extra field. Write a tab inside a text as \\t."
+        # As in "10:30", "Note: this" or a URL.
+        if name.isdecimal() or str(message[name]).startswith((" ", "//")):
+            warn_once(warning)
+        elif name not in _USUAL_EXTRAS:
+            doubts[name] = warning
+    return doubts
 
 
 def _join(values: Mapping[str, Any], escape: Callable[[str], str]) -> str:

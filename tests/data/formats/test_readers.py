@@ -99,6 +99,20 @@ def test_a_near_miss_and_one_giant_episode_are_warned_of(read, caplog):
     assert "60 examples but hardly an end" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("lines", "warning"),
+    [
+        (["text:a\tnote:b\tlabels:c", "text:d\tlabels:e"], "line 1: 'note:b' is an extra field"),
+        (["text:a\tnote:b\tlabels:c", "text:d\tnote:f\tlabels:e"], None),
+        (["text:a\tlabels:c", "", "text:d\tlabels:e"], "line 2: a blank line does not end an episode"),
+        (["", "text:a\tlabels:c\tepisode_done:True", "", "text:d\tlabels:e", "", ""], None),
+    ],
+)
+def test_a_field_of_one_line_and_a_gap_in_an_episode_are_warned_of(read, caplog, lines, warning):
+    assert len(read("\n".join(lines), "doubtful.txt")) == 2
+    assert warning in caplog.text if warning else not caplog.text
+
+
 # The format has no escape for a backslash or a carriage return.
 values = st.text(st.sampled_from("\t\n|: \u2028") | st.characters(codec="utf-8", exclude_characters="\\\r"))
 
