@@ -43,7 +43,9 @@ class Acting:
     def __init__(self, command: "TrainModel", early: Mapping[str, Any]) -> None:
         self._command = command
         self._model = early["model"]
-        self._specs, self._eval_specs = (parse_tasks(early[key]) if early[key] else [] for key in ("task", "evaltask"))
+        self._specs, self._eval_specs = (
+            parse_tasks(early[key], key) if early[key] else [] for key in ("task", "evaltask")
+        )
         self.learns_from_rewards = any(map(is_environment, self._specs))
 
     @property

@@ -18,7 +18,7 @@ from causerie.core.settings import Settings
 from causerie.data.corpus import Corpus
 from causerie.runtime.ranks import Ranks, acting_as, launched_ranks
 from causerie.scoring.scorer import uses_training_text, uses_word_vectors, uses_word_weights
-from causerie.teachers.catalogue import TaskSpec, build_teacher, parse_tasks
+from causerie.teachers.catalogue import TaskSpec, build_teacher, given_as, parse_tasks
 from causerie.teachers.split_files import files_named_by
 from causerie.teachers.task import Datatype, MarkingOptions, Task, TaskOptions, TrainingTextOptions
 from causerie.teachers.teacher import Teacher
@@ -26,6 +26,8 @@ from causerie.teachers.training_text import TrainingText, check_vector_source
 from causerie.worlds.transcript import TranscriptOptions
 
 log = logging.getLogger(__name__)
+
+_TASK_KEYS = ("task", "evaltask", "train_task")
 
 
 class GeneralOptions(Options):
@@ -88,8 +90,7 @@ class Command(ABC):
     def groups(self) -> list[Options]:
         """The defaults of everything that takes part."""
         early = self.peek()
-        named = (early[key] for key in ("task", "evaltask", "train_task") if early.get(key) is not None)
-        specs = [spec for tasks in named for spec in parse_tasks(tasks)]
+        specs = [spec for key in _TASK_KEYS if early.get(key) is not None for spec in parse_tasks(early[key], key)]
         return [type(self).options, *dict.fromkeys(options_of(spec.teacher_class) for spec in specs)]
 
     def resolve(self) -> None:
@@ -121,13 +122,16 @@ class Command(ABC):
             marking=marking or MarkingOptions(),
             windows=tasks.windows,
             receiver_examples=tasks.receiver_examples,
+            last_turn_only=tasks.last_turn_only,
             max_train_sketch=tasks.max_train_sketch,
             training_text=self._training_text,
             label_truncate=values.get("label_truncate"),
             examples_wanted=values.get("num_examples") or values.get("validation_max_exs"),
             held_out=cache(partial(self._load_evaltask, tasks)),
         )
-        teacher = build_teacher([*required_tasks(tasks), *further], self.settings, template, weights, optional=optional)
+        specs = [*required_tasks(tasks), *further]
+        with given_as(next((key for key in _TASK_KEYS if values.get(key) == tasks.task), "task")):
+            teacher = build_teacher(specs, self.settings, template, weights, optional=optional)
         if not self.takes_environments and (live := [corpus.name for corpus in teacher.corpora if corpus.is_live]):
             raise UserError(
                 f"{live[0]} is an environment, which only train_model, eval_model and display_model play. "

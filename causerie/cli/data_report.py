@@ -1,6 +1,6 @@
 """The tables, histograms and marked example that `verify_data` prints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -37,8 +37,17 @@ def format_histogram(title: str, lengths: np.ndarray) -> str:
     return "\n".join(lines)
 
 
-def format_example(example: Example, tokenizer: Codec) -> str:
-    lines = [f"  context: {spell(example.context.tolist(), tokenizer)}"]
+def format_example(episode: Sequence[Example], opening: Sequence[int], tokenizer: Codec) -> str:
+    """The last of an episode's examples so far. `opening` comes between a context and its label."""
+    *earlier, example = episode
+    context, trained = [*example.context.tolist(), *opening], set[int]()
+    for each in earlier:
+        # A reply that continues its own context here is learnt in the same pass.
+        tokens = [*each.context.tolist(), *opening, *each.label.tolist()]
+        if opening and context[: len(tokens)] == tokens:
+            trained.update(range(len(tokens) - len(each.label), len(tokens)))
+    shown = (spell([token], tokenizer, "[{}]" if place in trained else "{}") for place, token in enumerate(context))
+    lines = [f"  context: {' '.join(shown)}"]
     if example.context_tokens_cut:
         lines.append(f"           ({example.context_tokens_cut} tokens were cut; see --text-truncate)")
     lines.append(f"  label:   {spell(example.label.tolist(), tokenizer, '[{}]') or '(none, so nothing is trained)'}")

@@ -123,13 +123,13 @@ class Corpus:
         return map(self._conversation, offsets, offsets[1:])
 
     def texts(self, max_examples: int | None = None, sample: int | None = None) -> Iterator[str]:
-        """The pinned context, text and labels of the first examples, or of a fixed random sample of those."""
+        """The pinned context, text and replies of the first examples, or of a fixed random sample of those."""
         rows = np.arange(len(self))[:max_examples]
         if sample and sample < len(rows):
             rows = np.sort(np.random.RandomState(0).permutation(rows)[:sample])
-        columns = (self.arrays[name][rows].tolist() for name in ("pinned", "text", "labels"))
-        for pinned, text, labels in zip(*columns, strict=True):
-            yield from filter(None, (self._string(pinned), self._string(text), *(self._list(labels) or ())))
+        columns = (self.arrays[name][rows].tolist() for name in ("pinned", "text", "said", "labels"))
+        for *texts, labels in zip(*columns, strict=True):
+            yield from filter(None, (*map(self._string, texts), *(self._list(labels) or ())))
 
     def first_labels(self) -> Iterator[str]:
         """One for each labelled row."""
@@ -143,6 +143,17 @@ class Corpus:
         moved = enumerate(rows.tolist()) if self.attachments else ()
         attachments = {new: self.attachments[old] for new, old in moved if old in self.attachments}
         return Corpus(self.name, {**self.arrays, **columns, "episode_offsets": offsets_of(lengths)}, attachments)
+
+    def with_last_labels_only(self) -> "Corpus":
+        """Each episode's earlier labels become what was `said`."""
+        rows = np.flatnonzero(self.labelled)
+        earlier = rows[:-1][np.diff(self.episode_of_row[rows]) == 0]
+        labels, said = self.arrays["labels"].copy(), self.arrays["said"].copy()
+        said[earlier] = self.arrays["lists_values"][self.arrays["lists_offsets"][labels[earlier]]]
+        labels[earlier] = ABSENT
+        # Other digests, so that no cache takes these examples for the former ones.
+        changed = {"labels": labels, "said": said, "digest": ~self.digests}
+        return Corpus(self.name, {**self.arrays, **changed}, self.attachments)
 
     def _conversation(self, start: int, stop: int) -> Conversation:
         texts = [self._string(text) for text in self.arrays["text"][start:stop].tolist()]

@@ -2,7 +2,9 @@
 
 import inspect
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from causerie.core.errors import MissingSplit, UserError
@@ -30,7 +32,22 @@ class TaskSpec:
     """Options for this task alone."""
 
 
-def parse_tasks(text: str) -> list[TaskSpec]:
+@contextmanager
+def given_as(key: str) -> Iterator[None]:
+    """Teachers blame `--task`, since they do not know which option named them."""
+    try:
+        yield
+    except UserError as error:
+        error.args = (re.sub(r"^--task\b", f"--{key.replace('_', '-')}", str(error)),)
+        raise
+
+
+def parse_tasks(text: str, key: str = "task") -> list[TaskSpec]:
+    with given_as(key):
+        return _parse_tasks(text)
+
+
+def _parse_tasks(text: str) -> list[TaskSpec]:
     items = [item.strip() for item in ([text] if os.path.isfile(text) else text.split(",")) if item.strip()]
     if not items:
         raise UserError("--task is empty. Name a task, such as chitchat.")

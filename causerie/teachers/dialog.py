@@ -71,8 +71,12 @@ class DialogTeacher(Teacher):
     def corpus(self) -> Corpus:
         corpus = self._load_own_split()
         if isinstance(corpus, PersonaCorpus):
+            if self.task.last_turn_only:
+                raise UserError("--last-turn-only does nothing for the receiver's examples, of one turn each. Drop it.")
             corpus.check()
             return corpus
+        if self.task.last_turn_only:
+            corpus = corpus.with_last_labels_only()
         return self._with_sampled_candidates(corpus) if self.task.marking.sampled_candidates else corpus
 
     @property

@@ -61,6 +61,7 @@ class TaskOptions(RunOptions):
     receiver_examples: bool = option(
         False, help="Make an example of each speaker who has a persona: their utterances, with it as the label."
     )
+    last_turn_only: bool = option(False, help="Learn and score only each episode's last reply. The others are history.")
     max_train_sketch: int | None = option(
         None, minimum=1, help="Leave episodes with more sub-tasks out of train and valid, to test on longer sketches."
     )
@@ -124,6 +125,7 @@ class Task:
     marking: MarkingOptions = field(default_factory=MarkingOptions)
     windows: WindowOptions = field(default_factory=WindowOptions)
     receiver_examples: bool = False
+    last_turn_only: bool = False
     max_train_sketch: int | None = None
     training_text: TrainingText = field(default_factory=TrainingText, compare=False)
     """Shared by all the teachers of a run."""

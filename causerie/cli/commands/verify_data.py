@@ -86,7 +86,9 @@ class VerifyData(ModelCommand):
         figures = {task: _report(task, splits, corpora, agent) for task, splits in by_task.items()}
         if row is not None:
             print(f"\nExample {row + 1} of {first.name} ({split}) as the model sees it. [Marked] tokens are trained.")
-            print(format_example(examples_of(first, range(row, row + 1), agent.vectorizer)[0], agent.tokenizer))
+            so_far = range(first.episode_offsets[first.episode_of_row[row]], row + 1)
+            episode = examples_of(first, so_far, agent.vectorizer)
+            print(format_example(episode, agent.reader.after_context, agent.tokenizer))
         return figures
 
     def _load(self) -> Corpora:

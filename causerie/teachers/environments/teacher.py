@@ -29,11 +29,14 @@ class EnvironmentTeacher(DialogTeacher):
     @cached_property
     def corpus(self) -> Episodes:
         task = self.task
-        if task.windows.window_turns or task.receiver_examples or task.marking.sampled_candidates:
-            raise UserError(
-                f"{task.name} is an environment, with no dialogs for --window-turns, --receiver-examples or "
-                "--sampled-candidates to work on. Drop the flag."
-            )
+        for_dialogs = {
+            "--window-turns": task.windows.window_turns,
+            "--receiver-examples": task.receiver_examples,
+            "--sampled-candidates": task.marking.sampled_candidates,
+            "--last-turn-only": task.last_turn_only,
+        }
+        if given := [flag for flag, value in for_dialogs.items() if value]:
+            raise UserError(f"{given[0]} is for dialogs, and {task.name} is an environment. Drop it.")
         episodes = self.load_corpus(task.datatype.split)
         episodes.message(0)
         return episodes
