@@ -18,6 +18,7 @@ from causerie.core.options import Options, dump, option
 from causerie.core.registry import AGENTS
 from causerie.core.settings import Settings
 from causerie.data.corpus import Corpus
+from causerie.runtime.files import beside
 
 if TYPE_CHECKING:
     from causerie.runtime.model_file import SavedModel
@@ -50,6 +51,7 @@ class Origin:
     def read(cls, path: str | Path, flag: str, *, resumes: bool = False) -> "Origin":
         from causerie.compat.parlai_model import is_parlai_model, read_parlai_model
         from causerie.runtime.model_file import read_model
+        from causerie.runtime.state_file import DamagedFile
 
         if str(path).startswith(("zoo:", "models:")):
             raise UserError(f"{flag} {path}: ParlAI's model zoo is not built in. Download the model and give its path.")
@@ -57,7 +59,13 @@ class Origin:
         if not path.is_file():
             hint = did_you_mean(str(path), map(str, (path if path.is_dir() else path.parent).glob("*")))
             raise UserError(f"{flag} {path} {'is a folder' if path.is_dir() else 'does not exist'}.{hint}")
-        return cls(path, read_parlai_model(path) if is_parlai_model(path) else read_model(path), resumes)
+        try:
+            return cls(path, read_parlai_model(path) if is_parlai_model(path) else read_model(path), resumes)
+        except DamagedFile as damage:
+            spares = (beside(path, suffix) for suffix in (".checkpoint", ".checkpoint.previous", ".previous"))
+            if not resumes and (spare := next(filter(Path.is_file, spares), None)):
+                raise DamagedFile(f"{damage} Try {flag} {spare}, from the same run.") from None
+            raise
 
 
 class ModelCommand(Command):

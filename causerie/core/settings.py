@@ -74,6 +74,10 @@ class Settings:
         for key in sorted(self.given):
             self._check_needs(self.flags[key])
 
+    def has_changed(self, key: str) -> bool:
+        """Whether the value differs from a saved one."""
+        return key in self._saved and self._saved[key][0] != self.values[key]
+
     def build(self, defaults: Group) -> Group:
         """The resolved form of one group."""
         return _fill(defaults, self.values)

@@ -19,6 +19,8 @@ def prepare_output(path: str | Path, flag: str) -> Path:
     target = Path(path)
     if target.is_dir() or str(path).endswith(("/", os.sep)):
         raise UserError(f"{flag} {path} is a folder. Name a file, such as {target / 'output'}.")
+    if in_the_way := next(filter(os.path.isfile, target.parents), None):
+        raise UserError(f"Cannot write {flag} {path}: {in_the_way} is a file, not a folder. Choose another place.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         probe = beside(target, f".{os.getpid()}.probe")

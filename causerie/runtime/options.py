@@ -85,6 +85,10 @@ class ScheduleOptions(RunOptions):
         if self.warmup_rate != ScheduleOptions.warmup_rate and not (self.warmup_updates or self.warmup_share):
             raise UserError("--warmup-rate does nothing without --warmup-updates. Give both, or neither.")
 
+    @property
+    def follows_the_end(self) -> bool:
+        return bool(self.warmup_share) or self.lr_scheduler in ("auto", "cosine", "linear")
+
     def for_run(self, *, has_end: bool) -> "ScheduleOptions":
         """These options with `auto` decided."""
         if not has_end and (self.warmup_share or self.lr_scheduler in ("cosine", "linear")):

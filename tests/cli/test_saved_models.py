@@ -1,6 +1,7 @@
 import fractions
 from pathlib import Path
 
+import pytest
 import torch
 
 from causerie import BuildDict, create_agent_from_model_file
@@ -62,3 +63,35 @@ def test_build_dict_does_not_split_special_tokens(write):
     task = {"task": "fromfile", "fromfile_datapath": write("a.txt", "text:<a> hi\tlabels:yo\tepisode_done:True")}
     assert "<" in BuildDict.main(**task, dict_file="plain").tokens
     assert "<" not in BuildDict.main(**task, dict_file="special", special_tok_lst="<a>").tokens
+
+
+def test_display_model_alone_shows_the_task_of_the_run(ok, refused, task, model):
+    assert f"from {model}.opt" in ok("dm", "-mf", model)
+    quiet = ["dm", "-mf", model, "--loglevel", "error"]
+    assert "model:" in ok(*quiet) == ok(*quiet, *task)
+    Path("moved").write_bytes(model.read_bytes())
+    assert "No task is given" in refused("dm", "-mf", "moved")
+
+
+def test_a_damaged_model_points_to_its_checkpoint(refused, task, model):
+    Path("cut").write_bytes(model.read_bytes()[:-9])
+    Path("cut.checkpoint").write_bytes(Path(f"{model}.checkpoint").read_bytes())
+    assert "Try --model-file cut.checkpoint" in refused("eval", *task, "-mf", "cut")
+
+
+@pytest.mark.parametrize(("schedule", "warns"), [("auto", True), ("none", False)])
+def test_moving_the_end_of_a_decaying_schedule_draws_a_warning(run, task, model, schedule, warns):
+    flags = ["train", *task, "-im", model, "-mf", "b", "--lr-scheduler", schedule, "--skip-generation", "true"]
+    said = ["follows the limit" in run(*flags, "-tstep", steps)[2] for steps in (1, 1, 2)]
+    assert said == [False, False, warns]
+
+
+@pytest.mark.parametrize("missing", ["absent.txt", "no_such_task", "convai2:nonesuch"])
+def test_a_fault_in_the_evaltask_is_not_blamed_on_the_task(refused, task, missing):
+    assert "--task" not in refused("train", *task, "-et", missing)
+
+
+def test_a_file_in_the_way_of_an_output_is_named(refused, write, task, model):
+    assert "plain is a file, not a folder" in refused(
+        "eval", *task, "-mf", model, "-rf", f"{write('plain', '')}/r.json"
+    )

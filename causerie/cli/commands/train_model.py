@@ -24,7 +24,7 @@ from causerie.teachers.captions import CaptionTeacher
 from causerie.teachers.catalogue import parse_tasks
 from causerie.teachers.curriculum.options import CurriculumOptions
 from causerie.teachers.task import Datatype, MarkingOptions, MixOptions, TaskOptions
-from causerie.train.options import BatchOptions, Learning, LoopOptions, ScalingOptions
+from causerie.train.options import BatchOptions, Learning, Limits, LoopOptions, ScalingOptions
 from causerie.worlds.acting.options import RewardLearningOptions
 from causerie.worlds.selfplay.options import SelfPlayOptions
 from causerie.worlds.transcript import TranscriptOptions
@@ -55,15 +55,15 @@ class TrainModelOptions(RunOptions):
     model: ModelOptions = ModelOptions()
     tasks: TaskOptions = TaskOptions()
     mix: MixOptions = MixOptions()
-    curriculum: CurriculumOptions = CurriculumOptions()
-    selfplay: SelfPlayOptions = SelfPlayOptions()
-    rewards: RewardLearningOptions = RewardLearningOptions()
     batches: BatchOptions = BatchOptions()
     optimizer: OptimizerOptions = OptimizerOptions()
     scaling: ScalingOptions = ScalingOptions()
     loop: LoopOptions = LoopOptions()
     marking: MarkingOptions = MarkingOptions()
     transcript: TranscriptOptions = TranscriptOptions()
+    curriculum: CurriculumOptions = CurriculumOptions()
+    selfplay: SelfPlayOptions = SelfPlayOptions()
+    rewards: RewardLearningOptions = RewardLearningOptions()
     general: GeneralOptions = GeneralOptions()
 
     @property
@@ -116,6 +116,9 @@ class TrainModel(ModelCommand):
         self.acting.check()
         check_selfplay(self)
         check_curriculum(self)
+        moves_end = any(self.settings.has_changed(flag.key) for flag in all_flags(Limits()))
+        if moves_end and self.options.optimizer.schedule.follows_the_end:
+            log.warning("The learning rate follows the limit, so this will differ from a run planned for the new one.")
         if not issubclass(self.agent_class, TrainableAgent):
             if current_ranks().count > 1:
                 raise UserError(f"{self.model_name} has no gradients for several ranks to share. Train it in one.")
