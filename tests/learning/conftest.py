@@ -43,7 +43,7 @@ class Scratch:
         self.test(task, "-m", "random_policy", examples=examples)
         return self.test(task, "-mf", model, examples=examples)
 
-    def demonstrations(self, task, count):
+    def demonstrations(self, task, count, expert="babyai_bot"):
         path = self.folder / "demos.jsonl"
-        self.run("eval_model", "-m", "babyai_bot", "-t", task, "-dt", "train", "-ne", count, "--world-logs", path)
+        self.run("eval_model", "-m", expert, "-t", task, "-dt", "train", "-ne", count, "--world-logs", path)
         return path

@@ -83,6 +83,9 @@ _BY_ALGORITHM: dict[str, dict[str, Any]] = {
 _FOR_GRIDS: dict[str, dict[str, Any]] = {
     "reinforce": {"batchsize": 32, "learningrate": 1e-3, "entropy_weight": 0.01},
     "ppo": {"bptt_length": 4},
+    # With an update after each episode, less entropy lets the policy lose an action for good.
+    "a3c": {"entropy_weight": 0.1},
+    "savn": {"entropy_weight": 0.1},
 }
 # Rewards and observations come at any scale here, where MiniGrid's lie between 0 and 1.
 _FOR_VECTORS: dict[str, dict[str, Any]] = {
