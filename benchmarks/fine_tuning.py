@@ -60,16 +60,19 @@ class Workload:
         self.tokens_file.write_text(json.dumps(records))
         self.tokens, self.updates = int(packing.tokens.sum()), -(-len(records) // dialogs_in_an_update)
 
-    def by_causerie(self, epochs: int) -> Run:
-        reports, megabytes = self.train(epochs, "--device", "cpu")
+    def by_causerie(self, epochs: int, pieces: int = 1) -> Run:
+        reports, megabytes = self.train(epochs, "--device", "cpu", pieces=pieces)
         return Run([report["loss"] for report in reports], reports[-1]["train_time"], megabytes)
 
-    def train(self, epochs: int, *more: object, log_steps: int = 1) -> tuple[list[dict[str, float]], float]:
-        """causerie's training reports, and its peak memory."""
+    def train(
+        self, epochs: int, *more: object, log_steps: int = 1, pieces: int = 1
+    ) -> tuple[list[dict[str, float]], float]:
+        """causerie's training reports, and its peak memory. An update is accumulated over `pieces` batches."""
         for stale in self.scratch.glob("model*"):
             stale.unlink()
         flags = ["-m", "hf/causal", "--hf-model", self.model, "-t", self.task, "-et", self.task, "-eps", epochs]
-        flags += ["--batch-tokens", -(-self.tokens // self.updates), "-lr", RATE, "--lr-scheduler", "none"]
+        flags += ["--batch-tokens", -(-self.tokens // (self.updates * pieces)), "--update-freq", pieces]
+        flags += ["-lr", RATE, "--lr-scheduler", "none"]
         flags += ["--warmup-updates", -1, "-wdecay", 0, "-lstep", log_steps, "-vstep", -1, "--skip-generation", "true"]
         flags += ["-vme", 1, "--short-final-eval", "true", "-mf", self.scratch / "model"]
         finished = Side("causerie", sys.executable, self.scratch).command("train_model", *flags, *more)
@@ -93,13 +96,17 @@ def compare_losses(workload: Workload) -> None:
 
 def compare_speeds(workload: Workload, names: list[str], repeats: int) -> None:
     print("| TRL's setting | Its tokens/s | causerie's | Ratio | Its MB | causerie's |\n" + "|---" * 6 + "|")
-    ours, theirs = [], {name: [] for name in names}
+    settings = {name: TRL_SETTINGS[name.partition("+")[0]] for name in names}
+    # Where TRL accumulates an update in pieces, so does causerie.
+    pieces = {name: setting.get("gradient_accumulation_steps", 1) for name, setting in settings.items()}
+    ours_by_pieces, theirs = {count: [] for count in pieces.values()}, {name: [] for name in names}
     for _ in range(repeats):
-        ours.append(workload.by_causerie(1))
-        for name in names:
-            setting, _, tuned = name.partition("+")
-            theirs[name].append(workload.by_trl(1, TRL_SETTINGS[setting], TUNED_ALLOCATOR if tuned else {}))
+        for count, runs in ours_by_pieces.items():
+            runs.append(workload.by_causerie(1, count))
+        for name, runs in theirs.items():
+            runs.append(workload.by_trl(1, settings[name], TUNED_ALLOCATOR if name.endswith("+allocator") else {}))
     for name, runs in theirs.items():
+        ours = ours_by_pieces[pieces[name]]
         speeds = ([workload.tokens / run.seconds for run in side] for side in (runs, ours))
         ratios = [their.seconds / our.seconds for their, our in zip(runs, ours, strict=True)]
         memory = ([run.megabytes for run in side] for side in (runs, ours))

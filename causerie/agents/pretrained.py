@@ -45,6 +45,8 @@ class PretrainedAgent(GeneratorAgent):
     needs_training = False
     is_causal: ClassVar[bool]
     selfplay_rate = 1e-5
+    # Smaller blocks would split the room that the embeddings' gradient leaves, and the heap would grow at each step.
+    _largest_kept_megabytes = 32
     training_defaults: ClassVar[Mapping[str, Any]] = {
         **GeneratorAgent.training_defaults,
         "batch_tokens": 1024,

@@ -21,6 +21,7 @@ from causerie.cli.world_options import users_world
 from causerie.core.fingerprint import fingerprint
 from causerie.core.metrics import Report
 from causerie.core.options import all_flags, dump
+from causerie.runtime.device import release_freed_memory
 from causerie.runtime.files import beside
 from causerie.runtime.model_file import read_model
 from causerie.runtime.randomness import GlobalRandomness, RandomnessOfRanks, seed_everything
@@ -233,6 +234,8 @@ class Training:
     def _evaluate_best_model(self) -> tuple[Report, Report]:
         files = self._files
         if files:
+            # Otherwise the file's weights come on top of all that training took.
+            release_freed_memory()
             best = read_model(files.model_file)
             self._ranks.require_same({"The saved model": best.record})
             self._agent.load_state_dict(best.agent)

@@ -54,6 +54,12 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(each in str(error) for each in words)
 
 
+def release_freed_memory() -> None:
+    """Give the kernel the freed blocks that were kept for the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL("libc.so.6").malloc_trim(ctypes.c_size_t(0))
+
+
 def _choose_device(options: DeviceOptions) -> torch.device:
     ranks = current_ranks()
     if ranks.count > 1 and (options.gpu >= 0 or options.device == "mps"):
